@@ -1,0 +1,106 @@
+"""The one routine that turns a fitted component into JSON plus arrays, and back, without pickle."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from base_models.component import Component, registered
+from base_models.errors import BlendError
+from base_models.ratings import Ratings
+
+
+class State(NamedTuple):
+    """A JSON-ready tree, and the arrays that it refers to by position."""
+
+    tree: Any
+    arrays: list[NDArray[Any]]
+
+
+def flatten(value: Any, shared: Mapping[str, object] | None = None) -> State:
+    """Take apart components, `Ratings`, arrays, CSR matrices, scalars, and lists, tuples and dicts of them.
+
+    An object in `shared` is recorded by its name alone. An array met twice is stored once.
+    """
+    names = {id(item): name for name, item in (shared or {}).items()}
+    arrays: list[NDArray[Any]] = []
+    positions: dict[int, int] = {}
+
+    def entries(mapping: Mapping[str, Any], where: str) -> dict[str, Any]:
+        if not all(isinstance(key, str) for key in mapping):
+            raise BlendError(f"Cannot save {where}: the keys of a dict must be text.")
+        return {key: visit(item, f"{where}.{key}") for key, item in mapping.items()}
+
+    def visit(node: Any, where: str) -> Any:
+        if id(node) in names:
+            return {"shared": names[id(node)]}
+        match node:
+            case np.generic():
+                return {"scalar": node.item(), "dtype": node.dtype.name}
+            case None | bool() | int() | float() | str():
+                return node
+            case np.ndarray() if not node.dtype.hasobject:
+                if positions.setdefault(id(node), len(arrays)) == len(arrays):
+                    arrays.append(node)
+                return {"array": positions[id(node)]}
+            case csr_array():
+                return {
+                    "csr": visit((node.data, node.indices, node.indptr), where),
+                    "shape": list(node.shape),
+                }
+            case list():
+                return [visit(item, where) for item in node]
+            case tuple() if type(node) is tuple:
+                return {"tuple": visit(list(node), where)}
+            case dict():
+                return {"dict": entries(node, where)}
+            case Ratings():
+                return {"ratings": entries({f: getattr(node, f) for f in node.__dataclass_fields__}, where)}
+            case Component():
+                _require_own_name(node)
+                settings, learned = entries(node.settings(), node.kind), entries(node.learned(), node.kind)
+                return {"kind": node.kind, "settings": settings, "learned": learned}
+        raise BlendError(f"Cannot save {where}, a {type(node).__name__}: keep arrays, numbers or text.")
+
+    return State(visit(value, "the value"), arrays)
+
+
+def restore(state: State, shared: Mapping[str, object] | None = None) -> Any:
+    """The inverse of `flatten`. It builds registered components only."""
+
+    def entries(mapping: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: visit(item) for key, item in mapping.items()}
+
+    def visit(node: Any) -> Any:
+        match node:
+            case list():
+                return [visit(item) for item in node]
+            case {"shared": name}:
+                return (shared or {})[name]
+            case {"scalar": value, "dtype": dtype}:
+                return np.dtype(dtype).type(value)
+            case {"array": position}:
+                return state.arrays[position]
+            case {"csr": parts, "shape": shape}:
+                return csr_array(visit(parts), shape=tuple(shape))
+            case {"tuple": items}:
+                return tuple(visit(items))
+            case {"dict": mapping}:
+                return entries(mapping)
+            case {"ratings": columns}:
+                return Ratings(**entries(columns))
+            case {"kind": kind, "settings": settings, "learned": learned}:
+                component = registered(kind)(**entries(settings))
+                vars(component).update(entries(learned))
+                return component
+        return node
+
+    return visit(state.tree)
+
+
+def _require_own_name(component: Component) -> None:
+    mine, holder = type(component), registered(component.kind)
+    if (mine.__module__, mine.__qualname__) != (holder.__module__, holder.__qualname__):
+        raise BlendError(f"The name {component.kind!r} belongs to {holder.__module__}: rename your class.")

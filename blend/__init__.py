@@ -1,0 +1,1 @@
+"""Predict ratings with a stacked blend of collaborative filtering models."""
