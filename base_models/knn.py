@@ -1,0 +1,147 @@
+"""Item and user neighbourhoods: a baseline plus the weighted mean of the nearest residuals."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from scipy.sparse import csr_array, vstack
+
+from base_models.arrays import Floats, Longs, Mask
+from base_models.baseline import Baseline
+from base_models.compiled import kernel
+from base_models.model import Cost, Forecast, Model
+from base_models.nearest import Clock, Lists, Nearest, find_nearest
+from base_models.ratings import DAY, Pairs, Ratings
+from base_models.similarity import SIMILARITY_OF_LEVEL, Residuals, link, link_counts, neighbor_lists
+from base_models.threads import even_blocks, run_blocks
+
+_MOST_LINKS = 40_000_000  # Five bytes each.
+_STALE_SHARE = 0.2
+_SAME_ROWS = np.empty(0, np.int32)
+
+
+class ItemKNN(Model):
+    """b_ui + sum of w_j z_uj / (reg + sum of w_j), over the `n_neighbors` items of u with the largest w_j.
+
+    z is the residual of a `Baseline`, and w_j is the similarity of i and j raised to `power` (Koren,
+    "Factorization Meets the Neighborhood", 2008). `pearson` is the cosine of the residuals of the n users who
+    rated both, `shrunk_pearson` multiplies it by (n - 1) / (n - 1 + shrinkage), and `cosine` takes its norms
+    over all of each item's ratings. Only positive similarities with n > 1 count.
+
+    Time decay multiplies w_j by 1 + time_boost * mean of 1 / (1 + dt / scale) over `time_scales`, where dt is
+    the seconds between the query and the rating. It fades to 1 for remote or missing dates, and
+    `time_boost=0` turns it off.
+
+    A pair with no neighbour, which includes any unseen user or item, gets b_ui. Each item stores at most
+    `max_links` similarities of five bytes, and fewer where all would pass 200 MB.
+    """
+
+    similarity: Literal["cosine", "pearson", "shrunk_pearson"] = "shrunk_pearson"
+    n_neighbors: PositiveInt = 30
+    shrinkage: NonNegativeFloat = 100.0
+    power: PositiveFloat = 2.0
+    reg: NonNegativeFloat = 0.02
+    time_boost: NonNegativeFloat = 0.0
+    time_scales: tuple[PositiveFloat, ...] = (1.0, 300.0, 30.0 * DAY)
+    max_links: PositiveInt = 1024
+
+    compares_users: ClassVar[bool] = False
+
+    def _fit(self, ratings: Ratings) -> None:
+        self.baseline_ = Baseline().fit(ratings)
+        self.lists_ = self._neighbor_lists(np.arange(len(self._counts(ratings)[0])))
+
+    def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        """Fresh ratings serve as neighbours at once. Only lists that rest largely on them are rebuilt."""
+        self.baseline_ = self.baseline_.update(ratings, fresh)
+        counts, old = self._counts(ratings)[0], self.lists_
+        fresh_codes = (ratings.users if self.compares_users else ratings.items)[fresh]
+        stale = np.bincount(fresh_codes, minlength=len(counts)) > _STALE_SHARE * counts
+        stale[old.shape[0] :] = True
+        if stale.any():
+            rows = np.where(stale, old.shape[0] + np.cumsum(stale) - 1, np.arange(len(counts)))
+            old = csr_array((old.data, old.indices, old.indptr), shape=(old.shape[0], len(counts)))
+            self.lists_ = vstack([old, self._neighbor_lists(np.flatnonzero(stale))], format="csr")[rows]
+
+    def _predict(self, pairs: Pairs) -> Forecast:
+        return self._correct(self.baseline_._predict(pairs), pairs, self._grouped(self.compares_users))
+
+    def cost(self, ratings: Ratings) -> Cost:
+        compared, linking = self._counts(ratings)
+        links = link_counts(linking)
+        products = float(links @ linking)
+        met = min(products, float(len(compared)) ** 2)
+        stored = min(met, len(compared) * self._width(len(compared)))
+        return Cost(1e-9 * products + 1e-8 * met + 4e-8 * len(ratings), 8.0 * links.sum() + 10.0 * stored)
+
+    def _counts(self, ratings: Ratings) -> tuple[Longs, Longs]:
+        """The counts of the side that is compared, and of the side that links it."""
+        counts = ratings.item_counts, ratings.user_counts
+        return counts[::-1] if self.compares_users else counts
+
+    def _width(self, n_compared: int) -> int:
+        return max(1, min(self.max_links, n_compared, _MOST_LINKS // n_compared))
+
+    def _grouped(self, by_item: bool) -> Residuals:
+        users, items = self.baseline_.user_bias_ + np.float32(self.baseline_.mean_), self.baseline_.item_bias_
+        if by_item:
+            return Residuals(*self.history_.by_item, items, users)
+        return Residuals(*self.history_.by_user, users, items)
+
+    def _neighbor_lists(self, codes: Longs) -> csr_array:
+        compared, linking = self._counts(self.history_)
+        groups = self._grouped(not self.compares_users)
+        norms: Literal["common", "whole"] = "whole" if self.similarity == "cosine" else "common"
+        shrinkage = self.shrinkage if self.similarity == "shrunk_pearson" else 0.0
+        return neighbor_lists(
+            groups, link(groups, linking), codes, self._width(len(compared)), norms, shrinkage
+        )
+
+    def _correct(self, values: Floats, pairs: Pairs, groups: Residuals) -> Forecast:
+        """Add to `values` what the neighbours among `groups` say."""
+        owners, targets = (pairs.items, pairs.users) if self.compares_users else (pairs.users, pairs.items)
+        weights = SIMILARITY_OF_LEVEL ** np.float32(self.power)
+        lists = Lists(self.lists_.indptr, self.lists_.indices, self.lists_.data, weights)
+        boost = self.time_boost if self.time_scales else 0.0
+        rows = self.history_.item_order if self.compares_users and boost else _SAME_ROWS
+        clock = Clock(self.history_.times, rows, 1 / np.array(self.time_scales, np.float32), boost)
+        order, results = np.argsort(owners), np.empty((4, len(pairs)), np.float32)
+        k = min(self.n_neighbors, self.max_links)
+
+        def answer(start: int, stop: int) -> None:
+            rows = order[start:stop]
+            nearest = find_nearest(owners[rows], targets[rows], pairs.times[rows], groups, lists, clock, k)
+            results[:, rows] = self._interpolate(nearest, pairs.times[rows])
+
+        run_blocks(answer, even_blocks(len(pairs), 2048))
+        correction, weight, spread, best = results
+        signals = {"weight": weight, "spread": spread, "best_similarity": best}
+        return Forecast(values + correction, best > 0, signals)
+
+    def _interpolate(self, nearest: Nearest, times: Longs) -> Floats:
+        return summarise(nearest, self.reg)
+
+
+class UserKNN(ItemKNN):
+    """`ItemKNN` with the sides exchanged: the neighbours are the most similar users who rated the item.
+
+    Where comparing all users would cost too much, only each item's most active users serve as neighbours.
+    """
+
+    compares_users: ClassVar[bool] = True
+
+
+@kernel
+def summarise(nearest: Nearest, reg: float) -> Floats:
+    """Four rows: the damped mean residual, the weight sum, the residuals' spread, and the best similarity."""
+    results = np.zeros((4, len(nearest.counts)), np.float32)
+    for query, count in enumerate(nearest.counts):
+        total = first = second = 0.0
+        for n in range(count):
+            weight, value = nearest.weights[query, n], nearest.residuals[query, n]
+            total, first, second = total + weight, first + weight * value, second + weight * value * value
+        if total > 0:
+            results[0, query], results[1, query] = first / (total + reg), total
+            results[2, query] = np.sqrt(max(second / total - (first / total) ** 2, 0.0))
+            results[3, query] = SIMILARITY_OF_LEVEL[nearest.levels[query, 0]]
+    return results
