@@ -1,0 +1,176 @@
+"""Saving and loading an artifact folder.
+
+Each save has a data folder of its own that never changes, and the manifest names the current one.
+Renaming the manifest is therefore the one step that switches versions, and readers need no lock.
+"""
+
+import json
+import secrets
+import zlib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from base_models.errors import BlendError
+from base_models.state import State, flatten, restore
+from base_models.threads import parallel_map
+from blend.storage import atomic
+from blend.storage.atomic import PathLike
+from blend.storage.layout import DATA_FILE, DATA_FOLDER, LOCK, MANIFEST, STATE, data_folders, is_artifact
+from blend.storage.manifest import FORMAT_VERSION, damaged, manifest_text, require_plain, unreadable
+from blend.storage.manifest import read_manifest as read_manifest
+
+# Every mapping holds a file descriptor, so small arrays are simply read.
+_MAPPED_FROM_BYTES = 1 << 20
+
+
+def check_artifact_target(folder: PathLike, inputs: Iterable[object] = ()) -> None:
+    """Refuse anything but a new name, an empty folder, or an artifact that is not one of `inputs`."""
+    with atomic.explaining_write_errors(folder):
+        atomic.check_place(folder, inputs)
+        target = atomic.real_path(folder)
+        if not target.exists():
+            return
+        if not target.is_dir():
+            raise BlendError(f"{folder} is a file, and an artifact is a folder. Choose another name.")
+        names = [entry.name for entry in target.iterdir()]
+        occupied = any(name != LOCK and not name.endswith(atomic.SCRATCH_SUFFIX) for name in names)
+        if occupied and not is_artifact(target):
+            raise BlendError(
+                f"{folder} holds other files and is not an artifact. Choose a new or empty folder."
+            )
+
+
+def write_artifact(
+    folder: PathLike,
+    content: Any,
+    description: Mapping[str, Any],
+    *,
+    shared: Mapping[str, object] | None = None,
+    inputs: Iterable[object] = (),
+) -> None:
+    """Save anything that `flatten` takes, with `description` in the manifest.
+
+    However often `content` refers to an object in `shared`, it is stored once and loads as one object.
+    """
+    check_artifact_target(folder, inputs)
+    common = flatten(dict(shared or {}))
+    own = flatten(content, _with_arrays(shared or {}, common.arrays))
+    trees = {"shared": common.tree, "n_shared_arrays": len(common.arrays), "content": own.tree}
+    files: dict[str, bytes | NDArray[Any]] = {STATE: json.dumps(trees).encode()}
+    files |= {f"{position}.npy": array for position, array in enumerate(common.arrays + own.arrays)}
+
+    target = atomic.real_path(folder)
+    # An existing folder may be a mount point, or the only writable place, so the work is done inside it.
+    neighbour = target / MANIFEST if target.exists() else target
+    with atomic.explaining_write_errors(folder), atomic.scratch_beside(neighbour) as staged:
+        data = staged / f"data-{secrets.token_hex(8)}.v{FORMAT_VERSION}"
+        data.mkdir()
+        checksums = parallel_map(lambda name: _write_file(data / name, files[name]), list(files))
+        text = manifest_text(description, data.name, dict(zip(files, checksums, strict=True)))
+        _write_file(staged / MANIFEST, text.encode())
+        atomic.flush(data)
+        atomic.flush(staged)
+        _publish(data, target)
+
+
+def read_artifact(folder: PathLike) -> tuple[Any, dict[str, Any]]:
+    """The content and the manifest. Large arrays are copy-on-write maps of their files."""
+    manifest = read_manifest(folder)
+    while True:
+        try:
+            return _read_content(folder, manifest), manifest
+        except FileNotFoundError as error:
+            stale, manifest = manifest, read_manifest(folder)
+            if manifest["data_folder"] == stale["data_folder"]:  # Otherwise a save overtook this load.
+                raise damaged(folder, f"{Path(error.filename).name} is missing") from None
+        except OSError as error:
+            raise unreadable(folder, error) from None
+        except BlendError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, EOFError) as error:
+            raise damaged(folder, f"its contents make no sense ({error})") from None
+
+
+def _with_arrays(shared: Mapping[str, object], arrays: list[NDArray[Any]]) -> dict[str, object]:
+    """Name the shared objects' arrays too, since a model may keep one column of its history."""
+    return {f"array {position}": array for position, array in enumerate(arrays)} | dict(shared)
+
+
+def _write_file(path: Path, content: bytes | NDArray[Any]) -> dict[str, int]:
+    record = {"bytes": 0, "crc32": 0}
+    with path.open("xb") as file:
+
+        def write(chunk: bytes) -> None:
+            record["bytes"] += file.write(chunk)
+            record["crc32"] = zlib.crc32(chunk, record["crc32"])
+
+        if isinstance(content, bytes):
+            write(content)
+        else:
+            np.save(SimpleNamespace(write=write), content, allow_pickle=False)
+    atomic.flush(path)
+    return record
+
+
+def _publish(data: Path, target: Path) -> None:
+    if not target.exists():
+        try:
+            return atomic.commit(data.parent, target)
+        except OSError:
+            if not (data.exists() and is_artifact(target)):  # Otherwise another save got there first.
+                raise
+    with FileLock(target / LOCK):
+        atomic.commit(data, target / data.name)
+        atomic.commit(data.parent / MANIFEST, target / MANIFEST)
+        for old in data_folders(target):
+            if old.name != data.name:
+                _remove_data(old)
+    return None
+
+
+def _remove_data(data: Path) -> None:
+    with suppress(OSError):  # The folder stays if it holds a file of the user's.
+        for file in data.iterdir():
+            if DATA_FILE.fullmatch(file.name):
+                file.unlink()
+        data.rmdir()
+
+
+def _read_content(folder: PathLike, manifest: Mapping[str, Any]) -> Any:
+    checksums = manifest["checksums"]
+    names = [STATE, *(f"{position}.npy" for position in range(len(checksums) - 1))]
+    if not DATA_FOLDER.fullmatch(manifest["data_folder"]) or set(names) != set(checksums):
+        raise damaged(folder, f"{MANIFEST} names files that are no part of it")
+    data = atomic.real_path(folder) / manifest["data_folder"]
+    require_plain(data, folder)
+    parallel_map(lambda name: _verify(data / name, checksums[name], folder), names)
+
+    trees = json.loads((data / STATE).read_bytes())
+    arrays = [_load_array(data / name) for name in names[1:]]
+    common, own = arrays[: trees["n_shared_arrays"]], arrays[trees["n_shared_arrays"] :]
+    shared = restore(State(trees["shared"], common))
+    return restore(State(trees["content"], own), _with_arrays(shared, common))
+
+
+def _verify(path: Path, record: Mapping[str, int], folder: PathLike) -> None:
+    require_plain(path, folder)
+    if (size := path.stat().st_size) != record["bytes"]:
+        raise damaged(folder, f"{path.name} has {size:,} bytes in place of {record['bytes']:,}")
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(1 << 18):
+            checksum = zlib.crc32(chunk, checksum)
+    if checksum != record["crc32"]:
+        raise damaged(folder, f"{path.name} does not match its checksum")
+
+
+def _load_array(path: Path) -> NDArray[Any]:
+    large = path.stat().st_size >= _MAPPED_FROM_BYTES
+    return np.asarray(np.load(path, mmap_mode="c" if large else None, allow_pickle=False))

@@ -1,0 +1,139 @@
+"""Finished jobs, kept so that a later run need not repeat them."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from base_models.errors import BlendError
+from base_models.state import State, flatten, restore
+from base_models.threads import parallel_map
+from blend.storage.atomic import PathLike
+from blend.storage.versions import code_version as code_version
+
+_SUFFIX = ".blend-job"
+_ENTRY = re.compile(r"[0-9a-f]{64}(\.\w+)?\.blend-job")  # With the middle part, it is still being written.
+_LEDGER = ".blend-cache-bytes"
+_KEPT_SHARE = 0.85  # Eviction lists the whole folder, so it makes room for many entries at once.
+
+
+def fingerprint(*things: Any) -> str:
+    """A SHA-256 of the contents of anything that `flatten` takes."""
+    tree, arrays = flatten(things)
+    layouts = [(array.dtype.descr, array.shape) for array in arrays]
+    text = json.dumps([tree, layouts, parallel_map(_hash_array, arrays)])
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _hash_array(array: NDArray[Any]) -> str:
+    return hashlib.sha256(array.ravel().view(np.uint8).data).hexdigest()
+
+
+class JobCache:
+    """A folder of results by key, bounded in size. It never fails a run: any trouble is a miss.
+
+    `folder` defaults to $BLEND_CACHE_DIR or the user's cache folder, and `max_bytes` to $BLEND_CACHE_GB or
+    5 GB. Objects in `shared` are referred to by name and not stored. A key of None is never cached.
+    """
+
+    def __init__(self, folder: PathLike | None = None, max_bytes: float | None = None) -> None:
+        place = folder or os.environ.get("BLEND_CACHE_DIR") or platformdirs.user_cache_dir("rating-blend")
+        self.folder = Path(place).expanduser()
+        self.max_bytes = _configured_bytes() if max_bytes is None else max_bytes
+
+    @property
+    def enabled(self) -> bool:
+        return self.max_bytes > 0
+
+    def get(self, key: str | None, shared: Mapping[str, object] | None = None) -> Any:
+        """The value, or None."""
+        if key is None or not self.enabled:
+            return None
+        path = self._path(key)
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as entry:
+                if entry.zip.testzip() is not None:
+                    return None
+                tree, *arrays = (entry[f"arr_{position}"] for position in range(len(entry)))
+            value = restore(State(json.loads(tree.tobytes()), arrays), shared)
+        except Exception:  # Damage surfaces as almost any type of error.
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return value
+
+    def put(self, key: str | None, value: Any, shared: Mapping[str, object] | None = None) -> None:
+        """Keep `value` if it can be saved and there is room."""
+        if key is None or not self.enabled:
+            return
+        with suppress(OSError, ValueError, TypeError, RecursionError):
+            tree, arrays = flatten(value, shared)
+            self._store(self._path(key), [np.frombuffer(json.dumps(tree).encode(), np.uint8), *arrays])
+
+    def _path(self, key: str) -> Path:
+        return self.folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+
+    def _store(self, path: Path, arrays: list[NDArray[Any]]) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Half of the free space is left for the artifact that the run is about to save.
+        room = min(self.max_bytes * _KEPT_SHARE, shutil.disk_usage(self.folder).free / 2)
+        if sum(array.nbytes for array in arrays) > room:
+            return
+        descriptor, name = tempfile.mkstemp(_SUFFIX, f"{path.stem}.", self.folder)  # Private to the user.
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                np.savez(file, *arrays, allow_pickle=False)
+            with FileLock(self.folder / f"{_LEDGER}.lock", timeout=10):
+                Path(name).replace(path)
+                self._account_for(path.stat().st_size)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+    def _account_for(self, n_bytes: int) -> None:
+        """Keep a running total, which errs high, so that most puts need not list the folder."""
+        descriptor = os.open(self.folder / _LEDGER, os.O_RDWR | os.O_CREAT, 0o600)
+        with os.fdopen(descriptor, "r+b") as ledger:
+            recorded = ledger.read()
+            total = int(recorded) + n_bytes if recorded.isdigit() else math.inf
+            if total > self.max_bytes:
+                total = self._evict()
+            ledger.seek(0)
+            ledger.write(b"%020d" % total)
+            ledger.truncate()
+
+    def _evict(self) -> int:
+        """Drop the least recently used entries, and return the bytes that remain."""
+        entries = []
+        for path in self.folder.iterdir():
+            if _ENTRY.fullmatch(path.name):
+                with suppress(FileNotFoundError):
+                    status = path.lstat()
+                    entries.append((status.st_mtime_ns, status.st_size, path))
+        total = sum(size for _, size, _ in entries)
+        for _, size, path in sorted(entries):
+            if total <= self.max_bytes * _KEPT_SHARE:
+                break
+            with suppress(OSError):
+                path.unlink()
+                total -= size
+        return total
+
+
+def _configured_bytes() -> float:
+    text = os.environ.get("BLEND_CACHE_GB") or "5"
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise BlendError(f"BLEND_CACHE_GB is {text!r}. Give a number of gigabytes, or 0 to turn the cache off.")
