@@ -1,0 +1,1 @@
+"""What the factor models share: prediction, fold-in, ridge solutions and parallel gradient descent."""
