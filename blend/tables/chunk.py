@@ -1,0 +1,58 @@
+"""`Chunk`: what every format is read into."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from base_models.arrays import Longs
+
+Locate = Callable[[int], str]
+"""Names the place of a row in a message, such as `ratings.csv, line 12`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Consecutive rows of a table, which remember where they came from."""
+
+    frame: pl.DataFrame
+    origin: str
+    format: str
+    numbers: range | Longs
+    """The line or row number of each row."""
+    unit: str = "row"
+    headed: bool = True
+    progress: float = 1.0
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def locate(self, row: int) -> str:
+        return f"{self.origin}, {self.unit} {self.numbers[row]}"
+
+    def slice(self, start: int, length: int) -> Self:
+        numbers = self.numbers[start : start + length]
+        return replace(self, frame=self.frame.slice(start, length), numbers=numbers)
+
+    def filter(self, keep: pl.Series) -> Self:
+        if keep.all():
+            return self
+        numbers = self.numbers
+        if isinstance(numbers, range):
+            numbers = np.arange(numbers.start, numbers.stop)
+        return replace(self, frame=self.frame.filter(keep), numbers=numbers[keep.to_numpy()])
+
+    def without_blank_rows(self) -> Self:
+        """Drop the rows of text that hold nothing, or only a `# comment`."""
+        first, *others = (pl.nth(position) for position in range(self.frame.width))
+        idle = first.is_null() | first.str.contains(r"^\s*$|^# ")
+        if not self.frame.select(idle.any()).item():
+            return self
+        empty = (other.str.strip_chars().fill_null("") == "" for other in others)
+        return self.filter(self.frame.select(~pl.all_horizontal(idle, *empty)).to_series())
+
+
+def first_true(mask: pl.Series) -> int:
+    return int(mask.arg_true()[0])

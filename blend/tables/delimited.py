@@ -1,0 +1,142 @@
+"""Text with a separator between cells. Every cell stays text, so that `007` is never 7."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from base_models.errors import BlendError
+from blend.tables.chunk import Chunk
+from blend.tables.header import HEAD_ROWS, Expected, filled, find_start, named_header
+from blend.tables.text import Block
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_UNUSED = "\x1f"
+# In order of trust: a file with semicolons may hold decimal commas, and any file may hold spaces.
+_FORMATS = {
+    "::": "text separated by ::",
+    "\t": "TSV",
+    ";": "CSV with semicolons",
+    ",": "CSV",
+    "|": "text separated by |",
+    " ": "text separated by spaces",
+    _UNUSED: "text",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How lines split into cells."""
+
+    separator: str
+
+    @property
+    def _byte(self) -> str:
+        return _UNUSED if self.separator == "::" else self.separator
+
+    @property
+    def _quote(self) -> str | None:
+        return None if self.separator == "::" else '"'
+
+    def head(self, lines: list[str]) -> list[list[str]]:
+        """The cells of each line, read leniently."""
+        return [next(self._reader(self._tidy(line[:50_000]), strict=False), []) for line in lines]
+
+    def parse(self, block: Block, names: list[str], origin: str, line: int) -> tuple[Chunk, int]:
+        """The rows of a block that starts at `line`, and the line after it."""
+        text = self._tidy(block.text)
+        schema = dict.fromkeys(names, pl.String)
+        quoted = self._quote is not None and self._quote in text
+        frame = None if quoted and f'{self._byte} "' in text else self._parse_fast(text, schema)
+        if frame is None:
+            frame = pl.DataFrame(list(self._rows(text, len(names), origin, line)), schema, orient="row")
+        end = line + frame.height
+        numbers: range | np.ndarray = range(line, end)
+        if quoted and text.count("\n") > frame.height:
+            breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series().to_numpy()
+            numbers, end = np.arange(line, end) + breaks.cumsum(dtype=int) - breaks, end + int(breaks.sum())
+        chunk = Chunk(frame, origin, _FORMATS[self.separator], numbers, "line", progress=block.progress)
+        return chunk.without_blank_rows(), end
+
+    def _tidy(self, text: str) -> str:
+        if self.separator == "::":
+            return text.replace("::", _UNUSED)
+        if self.separator == " " and (
+            text[:1] == " " or any(gap in text for gap in ("  ", "\t", " \n", "\n "))
+        ):
+            return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+        return text
+
+    def _parse_fast(self, text: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame | None:
+        # The added header fixes the width, and keeps polars from taking a first id `x^2` for zlib's mark.
+        header = self._byte.join(map(str, range(len(schema))))
+        try:
+            frame = pl.read_csv(
+                f"{header}\n{text}".encode(), infer_schema=False, separator=self._byte, quote_char=self._quote
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        frame.columns = list(schema)
+        return frame
+
+    def _rows(self, text: str, width: int, origin: str, line: int) -> Iterator[list[str | None]]:
+        """Read what polars will not, such as padding around quotes, or name the line at fault."""
+        if self.separator != " ":
+            text = re.sub(rf'(?m)(?<=[^"]") +(?={re.escape(self._byte)}|$)', "", text)
+        reader = self._reader(text, strict=True)
+        start = line
+        try:
+            for row in reader:
+                if row and row[0].startswith("# ") and len(row) > width:
+                    row = []
+                if filled(row[width:]):
+                    raise BlendError(
+                        f"{origin}, line {start}: {len(row)} cells where the table has {width}: "
+                        f"{self.separator.join(row)[:80]!r}. Put quotes around cells that hold the separator."
+                    )
+                yield [cell or None for cell in row[:width]] + [None] * (width - len(row))
+                start = line + reader.line_num
+        except csv.Error as error:
+            raise BlendError(
+                f"{origin}, line {start}: a quote is out of place or never closed ({error}). "
+                'Inside a quoted cell, write a quote as "".'
+            ) from None
+
+    def _reader(self, text: str, strict: bool) -> "Reader":
+        quoting = csv.QUOTE_MINIMAL if self._quote else csv.QUOTE_NONE
+        lines = io.StringIO(text)
+        return csv.reader(lines, delimiter=self._byte, quoting=quoting, skipinitialspace=True, strict=strict)
+
+
+def read_delimited(first: Block, rest: Iterator[Block], origin: str, expected: Expected) -> Iterator[Chunk]:
+    lines = list(islice(io.StringIO(first.text), HEAD_ROWS))
+    dialect = _find_dialect(lines, expected)
+    rows = dialect.head(lines)
+    if not any(map(filled, rows)):
+        raise BlendError(f"{origin} is empty.")
+    start = find_start(rows, expected)
+    body = first._replace(text=first.text[sum(map(len, lines[: start.skip])) :])
+    line = start.skip + 1
+    for block in chain([body], rest):
+        chunk, line = dialect.parse(block, start.names, origin, line)
+        yield replace(chunk, headed=start.headed)
+
+
+def _find_dialect(lines: list[str], expected: Expected) -> Dialect:
+    dialects = [Dialect(separator) for separator in _FORMATS if separator != " " or not expected.one_column]
+    lines = [line for line in lines if line.strip()][:50]
+    shares = {}
+    for dialect in dialects:
+        rows = dialect.head(lines)
+        shares[dialect] = sum(len(row) > 1 for row in rows) / max(len(rows), 1)
+        if dialect.separator != " " and named_header(rows, expected) is not None:
+            return dialect
+    return next((dialect for dialect, share in shares.items() if share > 0.5), Dialect(_UNUSED))

@@ -1,0 +1,61 @@
+"""One spelling for each id: `196`, `"196"`, `" 196"` and `196.0` are the text `196`, and `007` stays."""
+
+import re
+import unicodedata
+
+import numpy as np
+import polars as pl
+
+from base_models.errors import BlendError
+
+_WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))[.,]00?")
+_MAYBE_RESPELT = r"^$|^\s|\s$|[.,]00?$|[^[:ascii:]]"
+FEW = 1000
+"""Up to this many values, a Python loop is quicker than starting a polars query."""
+
+
+def canonical_ids(ids: pl.Series) -> pl.Series:
+    """Ids of any type as text in their one spelling. An empty id is null."""
+    if ids.dtype.is_integer():
+        return ids.cast(pl.String)
+    text = as_text(ids)
+    if len(text) <= FEW:
+        return pl.Series(ids.name, [(cell and _respell(cell)) or None for cell in text.to_list()], pl.String)
+    odd = text.filter(text.str.contains(_MAYBE_RESPELT)).unique()
+    if odd.is_empty():
+        return text
+    return text.replace(odd, pl.Series([_respell(cell) or None for cell in odd.to_list()], dtype=pl.String))
+
+
+def as_text(ids: pl.Series) -> pl.Series:
+    """Ids as text, not yet respelt."""
+    if ids.dtype.is_nested():
+        raise BlendError(f"The column {ids.name!r} holds lists or records, which cannot be ids.")
+    try:
+        return without_point(ids).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise BlendError(f"The column {ids.name!r} holds {ids.dtype} values. Store ids as text.") from None
+
+
+def without_point(ids: pl.Series) -> pl.Series:
+    """Floats as the integers that they stand for, where they all do. Other ids are returned as they are."""
+    if not ids.dtype.is_float():
+        return ids
+    values = ids.to_numpy()
+    rounded = np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    if rounded.any():
+        raise BlendError(
+            f"The id {values[rounded][0]:.0f} is stored as a float, which has lost its last digits. "
+            "Load the ids as text or as integers."
+        )
+    return (
+        ids.fill_nan(None)
+        if (np.abs(values - np.rint(values)) > 0).any()
+        else ids.cast(pl.Int64, strict=False)
+    )
+
+
+def _respell(text: str) -> str:
+    text = unicodedata.normalize("NFC", text.strip())
+    whole = _WHOLE_WITH_POINT.fullmatch(text)
+    return whole[1] if whole else text

@@ -1,0 +1,97 @@
+"""Any source, as a stream of chunks. A file's format is told by its content, not by its name."""
+
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import polars as pl
+
+from base_models.errors import BlendError
+from blend.tables.chunk import Chunk
+from blend.tables.delimited import read_delimited
+from blend.tables.files import Part, parts_of
+from blend.tables.frames import chunk_in_memory
+from blend.tables.header import Expected
+from blend.tables.netflix import is_netflix, read_netflix
+from blend.tables.text import Block, blocks
+from blend.tables.typed_files import read_json_array, read_json_lines, read_parquet, read_workbook
+
+
+class Shaped(Protocol):
+    """A pandas, polars or Arrow table, a sparse matrix or a 2-D array."""
+
+    @property
+    def shape(self) -> Any: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | Shaped | pl.LazyFrame | Sequence[Sequence[Any]]
+
+_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, pl.exceptions.PolarsError)
+
+
+def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
+    """At least one chunk, all with the same columns. Only a table with no rows gives an empty one."""
+    if not isinstance(source, str | os.PathLike):
+        yield chunk_in_memory(source)
+        return
+    path, empty, any_rows = Path(source).expanduser(), None, False
+    try:
+        with parts_of(path) as parts:
+            for chunk in _joined(parts, expected):
+                if len(chunk):
+                    any_rows = True
+                    yield chunk
+                else:
+                    empty = chunk
+    except UnicodeError:
+        raise BlendError(
+            f"{path} changes its text encoding part of the way through. Save it as UTF-8."
+        ) from None
+    except _DAMAGE as error:
+        raise BlendError(f"Cannot read {path}: {str(error).splitlines()[0].rstrip('.')}.") from None
+    if not any_rows:
+        if empty is None:
+            raise BlendError(f"{path} is empty.")
+        yield replace(empty, progress=1.0)
+
+
+def _joined(parts: list[Part], expected: Expected) -> Iterator[Chunk]:
+    done, total = 0, sum(part.size for part in parts)
+    names: list[str] = []
+    for part in parts:
+        for chunk in _read_part(part, expected):
+            names = names or chunk.frame.columns
+            if set(chunk.frame.columns) != set(names):
+                raise BlendError(
+                    f"{part.name} has the columns {', '.join(chunk.frame.columns)}, but the parts before it "
+                    f"have {', '.join(names)}. Give the path of one table."
+                )
+            progress = min((done + chunk.progress * part.size) / total, 1.0)
+            yield replace(chunk, frame=chunk.frame[names], progress=progress)
+        done += part.size
+
+
+def _read_part(part: Part, expected: Expected) -> Iterator[Chunk]:
+    mark = part.start(4)
+    if mark == b"PAR1":
+        return read_parquet(part)
+    if mark in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return read_workbook(part, expected)
+    rest = blocks(part)
+    first = next(rest, Block("", 1.0))
+    if not first.text or first.text.isspace():
+        return iter(())
+    if "\0" * 2 in first.text[:1000] or first.text[:1000].count("\0") > 2:
+        raise BlendError(f"{part.name} is not a table in a known format. Save it as UTF-8 CSV or as Parquet.")
+    if re.match(r'\s*\{\s*"', first.text):
+        return read_json_lines(part)
+    if re.match(r"\s*\[\s*\{", first.text):
+        return read_json_array(part)
+    if is_netflix(first.text):
+        return read_netflix(first, rest, part.name)
+    return read_delimited(first, rest, part.name, expected)

@@ -1,0 +1,44 @@
+"""From bytes to blocks of whole lines."""
+
+import io
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from charset_normalizer import from_bytes
+
+from base_models.errors import BlendError
+from blend.tables.files import Part
+
+BLOCK_SIZE = 4 << 20
+_SAMPLE_SIZE = 4 << 20
+_LONGEST_CELL = 1000  # In lines.
+
+
+class Block(NamedTuple):
+    text: str
+    progress: float
+
+
+def blocks(part: Part) -> Iterator[Block]:
+    """The text of a file, with `\\n` for every line end, never cut inside a quoted cell."""
+    with part.open() as (stream, progress):
+        lines = io.TextIOWrapper(stream, _encoding(part))
+        text = lines.read(BLOCK_SIZE).removeprefix("\ufeff")
+        while text:
+            pieces = [text, lines.readline()]
+            quotes = sum(piece.count('"') for piece in pieces if '"' in piece)
+            while quotes % 2 and len(pieces) < _LONGEST_CELL:
+                pieces.append(lines.readline())
+                quotes += pieces[-1].count('"')
+            yield Block("".join(pieces), progress())
+            text = lines.read(BLOCK_SIZE)
+
+
+def _encoding(part: Part) -> str:
+    sample = part.start(_SAMPLE_SIZE)
+    while len(sample) > _SAMPLE_SIZE - 1000 and sample[-1] > 127:  # End on a whole character.
+        sample = sample[:-2]
+    match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if match is None:
+        raise BlendError(f"{part.name} is not a table in a known format or encoding. Save it as UTF-8 CSV.")
+    return match.encoding

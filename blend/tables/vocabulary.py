@@ -1,0 +1,137 @@
+"""`Vocabulary`: ids to codes and back."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+from base_models.arrays import Codes
+from base_models.compiled import kernel
+from base_models.ratings import UNKNOWN
+from blend.tables.ids import as_text, canonical_ids, without_point
+
+
+class Vocabulary:
+    """The ids of users or of items, each with an int32 code. Code 0 stands for every other id.
+
+    Codes follow the ids' length and then their text, so they depend on neither row order nor type.
+    """
+
+    def __init__(self, ids: pl.Series | None = None) -> None:
+        self._texts = pl.Series([None], dtype=pl.String)
+        self._integers = True
+        if ids is not None:
+            self._add(ids)
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self) - 1:,} ids>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Hashes are not the same in every process, so the index stays behind.
+        return {"_texts": self._texts, "_integers": self._integers}
+
+    @property
+    def texts(self) -> pl.Series:
+        """The known ids as text, in the order of their codes from 1."""
+        return self._texts.slice(1)
+
+    def encode(self, ids: pl.Series) -> Codes:
+        """The code of each id, in any type or spelling."""
+        text = as_text(ids)
+        codes = self._find(text)
+        if not codes.all() and not ids.dtype.is_integer():
+            missed = np.flatnonzero(codes == UNKNOWN)
+            given = text.filter(pl.Series(codes == UNKNOWN))
+            if not (respelt := canonical_ids(given)).equals(given):
+                codes[missed] = self._find(respelt)
+        return codes
+
+    def decode(self, codes: ArrayLike) -> pl.Series:
+        """The ids as they were given: integers if all were, or else text. Code 0 gives null."""
+        texts = self._texts.gather(np.asarray(codes, np.int64))
+        return texts.cast(pl.Int64) if self._integers else texts
+
+    def extended(self, ids: pl.Series) -> Self:
+        """A copy in which the new ones among `ids` have the next codes."""
+        grown = type(self)()
+        grown._texts, grown._integers = self._texts, self._integers
+        grown._add(ids)
+        return grown
+
+    def to_state(self) -> dict[str, Any]:
+        text = json.dumps(self.texts.to_list(), ensure_ascii=False, separators=(",", ":"))
+        return {"ids": np.frombuffer(text.encode(), np.uint8), "integers": self._integers}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        vocabulary = cls()
+        vocabulary._texts = pl.Series([None, *json.loads(state["ids"].tobytes())], dtype=pl.String)
+        vocabulary._integers = bool(state["integers"])
+        return vocabulary
+
+    @cached_property
+    def unpadded(self) -> "Vocabulary":
+        """The same ids without leading zeros, to notice when a spreadsheet has dropped them."""
+        return Vocabulary(self.texts.str.strip_chars_start("0"))
+
+    def _add(self, ids: pl.Series) -> None:
+        ids = without_point(ids).unique().drop_nulls()
+        new = canonical_ids(ids).drop_nulls()
+        if len(self) > 1:
+            new = new.filter(pl.Series(self._find(new) == UNKNOWN))
+            del self._index
+        if len(self) == 1 and not ids.dtype.is_integer():
+            self._integers = False
+        if self._integers:
+            self._integers = bool(new.cast(pl.Int64, strict=False).cast(pl.String).equals(new))
+        text = pl.first()
+        new = new.unique().to_frame("id").sort(text.str.len_bytes(), text).to_series()
+        self._texts = pl.concat([self._texts, new.alias("")], rechunk=True)
+
+    def _find(self, texts: pl.Series) -> Codes:
+        codes = _look_up(_hashes(texts), *self._index)
+        same = self._texts.gather(codes.view(np.uint32)).eq_missing(
+            texts
+        )  # A hash alone could be a coincidence.
+        if not same.all():
+            codes *= same.to_numpy()
+        return codes
+
+    @cached_property
+    def _index(self) -> tuple[NDArray[np.int64], Codes]:
+        hashes = _hashes(self._texts)
+        return hashes, _fill_slots(hashes, 2 << len(self).bit_length())
+
+
+def _hashes(texts: pl.Series) -> NDArray[np.int64]:
+    return texts.hash().to_numpy(writable=True).view(np.int64)
+
+
+@kernel
+def _fill_slots(hashes: NDArray[np.int64], n_slots: int) -> Codes:
+    """An open-addressing table of codes. Unlike a join, it is built once, however many calls follow."""
+    slots = np.zeros(n_slots, np.int32)
+    for code in range(1, len(hashes)):
+        slot = hashes[code] & (n_slots - 1)
+        while slots[slot]:
+            slot = (slot + 1) & (n_slots - 1)
+        slots[slot] = code
+    return slots
+
+
+@kernel
+def _look_up(wanted: NDArray[np.int64], hashes: NDArray[np.int64], slots: Codes) -> Codes:
+    codes = np.empty(len(wanted), np.int32)
+    for row, key in enumerate(wanted):
+        slot = key & (len(slots) - 1)
+        while slots[slot] and hashes[slots[slot]] != key:
+            slot = (slot + 1) & (len(slots) - 1)
+        codes[row] = slots[slot]
+    return codes
