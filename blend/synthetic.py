@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from base_models.arrays import Codes, Floats, Longs
 from base_models.errors import BlendError
@@ -156,7 +155,7 @@ class _World:
         # A rank that is taken moves on to the next. The offset restarts the running maximum at each user.
         offset = owner * n_items
         ranks = np.maximum.accumulate(np.maximum(skipped, 0) + offset) - offset + nth
-        return self.favourites[self.tastes[owner], ranks]
+        return self.favourites.take(self.tastes[owner] * n_items + ranks)
 
     def rate(self, rng: Generator, users: Codes, items: Codes) -> tuple[Floats, Longs]:
         """Stars and times."""
@@ -187,7 +186,7 @@ def _choose_pairs(rng: Generator, world: _World, counts: Longs, seed: int) -> tu
     return users, items
 
 
-def _include_every_item(items: NDArray[np.int32], n_items: int) -> None:
+def _include_every_item(items: Codes, n_items: int) -> None:
     """Give each unrated item a row of an item that has others. The new pair cannot be a repeat."""
     rated = np.zeros(n_items, np.bool_)
     rated[items] = True

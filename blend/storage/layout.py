@@ -22,7 +22,9 @@ def is_artifact(folder: Path) -> bool:
     if data_folders(folder):
         return True
     manifest = folder / MANIFEST
-    return manifest.is_file() and f'"format": "{FORMAT}"'.encode() in manifest.read_bytes()
+    if manifest.is_symlink() or not manifest.is_file():
+        return False
+    return f'"format": "{FORMAT}"'.encode() in manifest.read_bytes()
 
 
 def belongs_to_artifact(path: Path) -> bool:

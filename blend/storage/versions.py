@@ -11,6 +11,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from types import CodeType, FunctionType
 
+import numpy as np
+
 import base_models
 from base_models.component import Component
 
@@ -41,7 +43,7 @@ def code_version(component: object) -> str | None:
     """A hash of the code behind a component, or None if a user's class has no source to read."""
     try:
         parts = [source_version(), repr(library_versions()), *_user_code(component, set())]
-    except (OSError, TypeError):
+    except (OSError, TypeError, ValueError):
         return None
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
@@ -69,6 +71,8 @@ def _user_code(thing: object, seen: set[int]) -> Iterator[str]:
     elif isinstance(thing, CodeType):
         yield thing.co_code.hex() + repr(thing.co_names)
         parts = list(thing.co_consts)
+    elif isinstance(thing, np.ndarray | np.generic):
+        yield hashlib.sha256(thing.tobytes()).hexdigest()
     elif isinstance(thing, tuple):
         parts = list(thing)
     for part in parts:
