@@ -1,5 +1,6 @@
 """Tables in and out: one reader for every format, the ids in them, and one writer."""
 
+from blend.tables.attributes import Attributes, read_attributes
 from blend.tables.batches import Batch, read_batches
 from blend.tables.columns import Columns
 from blend.tables.ids import canonical_ids
@@ -12,6 +13,7 @@ from blend.tables.vocabulary import Vocabulary
 from blend.tables.writing import write_table
 
 __all__ = [
+    "Attributes",
     "Batch",
     "Columns",
     "RatingTable",
@@ -20,6 +22,7 @@ __all__ = [
     "canonical_ids",
     "check_ids",
     "parse_numbers",
+    "read_attributes",
     "read_batches",
     "read_ids",
     "read_ratings",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from base_models.arrays import Floats, Longs
-from blend.tables.columns import Columns
+from blend.tables.columns import AUTOMATIC, Columns
 from blend.tables.reader import Reader
 from blend.tables.sources import Source
 
@@ -31,7 +31,7 @@ class Batch:
 
 def read_batches(
     source: Source,
-    columns: Columns = Columns(),
+    columns: Columns = AUTOMATIC,
     *,
     remembered: Columns | None = None,
     need_rating: bool = False,

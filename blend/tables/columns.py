@@ -34,6 +34,9 @@ class Columns:
         return {role: str(name) for role in ROLES if (name := getattr(self, role)) is not None}
 
 
+AUTOMATIC = Columns()
+
+
 def find_columns(
     chunk: Chunk, options: Columns, remembered: Columns, need_rating: bool, ordered: bool = False
 ) -> dict[Role, str]:

@@ -139,4 +139,5 @@ def _find_dialect(lines: list[str], expected: Expected) -> Dialect:
         shares[dialect] = sum(len(row) > 1 for row in rows) / max(len(rows), 1)
         if dialect.separator != " " and named_header(rows, expected) is not None:
             return dialect
-    return next((dialect for dialect, share in shares.items() if share > 0.5), Dialect(_UNUSED))
+    enough = 0.8 * max(share for dialect, share in shares.items() if dialect.separator != " ")
+    return next((dialect for dialect, share in shares.items() if share > max(enough, 0.5)), Dialect(_UNUSED))

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from base_models.errors import BlendError
+from blend.tables.chunk import Chunk
 from blend.tables.frames import to_series
 from blend.tables.header import Expected
 from blend.tables.ids import canonical_ids
@@ -19,10 +20,10 @@ def read_table(source: Source) -> pl.DataFrame:
     return read_whole(source, Expected(header=True))[0]
 
 
-def read_whole(source: Source, expected: Expected) -> tuple[pl.DataFrame, bool]:
-    """The table, and whether it has a header."""
+def read_whole(source: Source, expected: Expected) -> tuple[pl.DataFrame, Chunk]:
+    """The table, and its first chunk, which knows where it came from."""
     chunks = list(read_chunks(source, expected))
-    return pl.concat([chunk.frame for chunk in chunks], how="vertical_relaxed"), chunks[0].headed
+    return pl.concat([chunk.frame for chunk in chunks], how="vertical_relaxed"), chunks[0]
 
 
 def read_ids(source: Source | Iterable[Any], role: Role | None = None) -> pl.Series:

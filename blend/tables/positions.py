@@ -69,7 +69,7 @@ def _check_values(chunk: Chunk, guessed: dict[Role, str], need_rating: bool) -> 
     ids = [name for role, name in guessed.items() if role in ("user", "item")]
     numbers = {name: _sample_numbers(chunk.frame[name]) for role, name in guessed.items() if role != "time"}
     for name in ids:
-        if np.any(numbers[name] % 1):
+        if np.count_nonzero(numbers[name] % 1) > len(numbers[name]) / 10:
             raise _contradiction(chunk, name, "holds fractions, not ids")
         if not len(numbers[name]) and _holds_times(chunk.frame[name]):
             raise _contradiction(chunk, name, "holds dates, not ids")
@@ -82,11 +82,9 @@ def _check_values(chunk: Chunk, guessed: dict[Role, str], need_rating: bool) -> 
     if need_rating and not len(ratings):
         raise _contradiction(chunk, name, "does not hold numbers")
     like_ids = not np.any(ratings % 1) and (ratings.max(initial=0) > 100 or len(np.unique(ratings)) > 21)
-    if like_ids or not len(ratings):
-        for other in ids:
-            if len(chunk) >= 20 and len(np.unique(numbers[other])) > 1 and np.abs(numbers[other]).max() <= 10:
-                if need_rating or len(ratings):
-                    raise _contradiction(chunk, other, "looks more like ratings than ids")
+    for other in ids if like_ids and len(chunk) >= 20 else []:
+        if len(np.unique(numbers[other])) > 1 and np.abs(numbers[other]).max() <= 10:
+            raise _contradiction(chunk, other, "looks more like ratings than ids")
 
 
 def _sample_numbers(cells: pl.Series) -> Doubles:

@@ -14,7 +14,7 @@ from base_models.errors import BlendError
 from base_models.ratings import NO_TIME, Pairs, Ratings
 from base_models.threads import even_blocks
 from blend.tables.coding import IdCoder
-from blend.tables.columns import Columns
+from blend.tables.columns import AUTOMATIC, Columns
 from blend.tables.frames import to_series
 from blend.tables.numbers import parse_ratings
 from blend.tables.reader import Reader
@@ -76,7 +76,7 @@ class RatingTable:
 
 def read_ratings(
     source: Source,
-    columns: Columns = Columns(),
+    columns: Columns = AUTOMATIC,
     *,
     y: ArrayLike | None = None,
     remembered: Columns | None = None,

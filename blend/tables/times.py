@@ -15,7 +15,7 @@ from blend.tables.date_formats import YEAR_LAST, DateOrder, format_of
 from blend.tables.numbers import lenient_numbers
 
 _EARLIEST, _LATEST = -5_364_662_400, 10_413_792_000  # The years 1800 and 2300.
-_BLANKS = ["", "na", "n/a", "nan", "nat", "null", "none", "\\n", "-"]
+BLANKS = ["", "na", "n/a", "nan", "nat", "null", "none", "\\n", "-"]
 _PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 _PACKED = {"YYYYMMDD": "%Y%m%d", "YYYYMMDDhhmmss": "%Y%m%d%H%M%S"}
 _SPREADSHEET, _SPREADSHEET_1970 = "spreadsheet days", 25_569
@@ -84,8 +84,8 @@ class TimeReader:
 
         while len(rows):
             example = text[0]
-            if example.lower() in _BLANKS:
-                done = text.str.to_lowercase().is_in(_BLANKS).to_numpy()
+            if example.lower() in BLANKS:
+                done = text.str.to_lowercase().is_in(BLANKS).to_numpy()
             else:
                 if re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", example):
                     found = self._from_numbers(lenient_numbers(text), text, locate_unread)
