@@ -22,18 +22,13 @@ class BiasedMF(DescentModel):
         rng = np.random.default_rng(self.random_state)
         self._start(ratings, rng)
         grid, (users, items) = Grid(ratings, rng), self._sides()
-        self.curve_ = np.array(
-            [
-                grid.sweep(descend, *users, *items, *steps, np.float32(self.mean_), None)
-                for _, *steps in self._schedule(ratings)
-            ]
-        )
+        for epoch in self._epochs(ratings):
+            steps = epoch.user_steps, epoch.item_steps
+            self.curve_[epoch.number] = grid.sweep(descend, *users, *items, *steps, np.float32(self.mean_))
 
     def _penalties(self, ratings: Ratings) -> list[Penalty]:
         penalties = super()._penalties(ratings)
-        if self.biases:
-            return penalties
-        return [penalty._replace(bias=np.full_like(penalty.bias, np.inf)) for penalty in penalties]
+        return penalties if self.biases else [penalty.with_fixed_bias() for penalty in penalties]
 
     def cost(self, ratings: Ratings) -> Cost:
         rows = ratings.n_users + ratings.n_items

@@ -1,45 +1,73 @@
 """Stochastic gradient descent on biases and factors."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from base_models.arrays import Codes, Floats, Longs
 from base_models.compiled import kernel
-from base_models.factorisation.lanes import LANES, dot, load, store
+from base_models.factorisation.lanes import LANES, LOOK_AHEAD, dot, load, prefetch, store
 from base_models.factorisation.model import FactorModel, T
 from base_models.factorisation.ridge import Penalty
 from base_models.ratings import Ratings
 
-T.update(beta=0.4, n0=10, brate=0.5, end=0.05, power=1.0, bbeta=0.6)
+T.update(beta=0.36, n0=10, brate=0.225, end=0.01, power=2.4, bbeta=0.6, gamma=0.5)
 
 # The columns of a table of steps: a parameter becomes KEEP * itself + GAIN * error * slope.
 GAIN, KEEP, BIAS_GAIN, BIAS_KEEP = range(4)
 
 
+class Epoch(NamedTuple):
+    """One pass's learning rate, and the steps that it gives each user and item."""
+
+    number: int
+    rate: float
+    user_steps: Floats
+    item_steps: Floats
+
+
 class DescentModel(FactorModel, kind="_DescentModel"):
-    """A factor model with a learning rate, which falls in a straight line over `n_epochs`."""
+    """A factor model whose learning rate starts at `learning_rate` and fades out over `n_epochs`."""
 
     n_epochs: PositiveInt = 20
-    learning_rate: PositiveFloat = 0.06
+    learning_rate: PositiveFloat = 0.08
 
-    def _schedule(self, ratings: Ratings) -> Iterator[tuple[float, Floats, Floats]]:
-        """Each epoch's learning rate, and the users' and the items' tables of steps."""
-        users, items = self._penalties(ratings)
-        for rate in self.learning_rate * (
-            T["end"] + (1 - T["end"]) * np.linspace(1, 0, self.n_epochs) ** T["power"]
-        ):
-            yield rate, _steps(rate, ratings.user_counts, users), _steps(rate, ratings.item_counts, items)
+    def _epochs(self, ratings: Ratings) -> Iterator[Epoch]:
+        """The caller trains each epoch and records its RMSE in `curve_`."""
+        user_penalty, item_penalty = self._penalties(ratings)
+        users, items = _Pace.of(ratings.user_counts), _Pace.of(ratings.item_counts)
+        self.curve_ = np.ones(self.n_epochs)
+        for number in range(self.n_epochs):
+            fade = T["end"] + (1 - T["end"]) * (1 - number / self.n_epochs) ** T["power"]
+            rate = self.learning_rate * (20 / self.n_epochs) ** T["gamma"] * fade
+            user_steps = users.steps(rate, user_penalty.scaled(self.reg_))
+            yield Epoch(number, rate, user_steps, items.steps(rate, item_penalty.scaled(self.reg_)))
+            if not np.isfinite(self.curve_[number]):
+                raise self._diverged()
+            self._adapt(self.curve_[number])
 
 
-def _steps(rate: float, counts: Longs, penalty: Penalty) -> Floats:
-    """Busy rows take shorter steps. The penalty is applied implicitly, so no size of it can overshoot."""
-    n = np.maximum(counts, 1).astype(np.float32)
-    rates = np.float32(rate) * (100 / (n + np.float32(T["n0"]))) ** np.float32(T["beta"])
-    bias_rates = np.float32(rate * T["brate"]) * (100 / (n + np.float32(T["n0"]))) ** np.float32(T["bbeta"])
-    keep, bias_keep = 1 / (1 + rates * penalty.factors / n), 1 / (1 + bias_rates * penalty.bias / n)
-    return np.column_stack([rates * keep, keep, bias_rates * bias_keep, bias_keep])
+class _Pace(NamedTuple):
+    """Each row's multiple of the learning rate. Busy rows take many steps, so they take shorter ones."""
+
+    counts: Floats
+    factors: Floats
+    bias: Floats
+
+    @classmethod
+    def of(cls, counts: Longs) -> "_Pace":
+        n = np.maximum(counts, 1).astype(np.float32)
+        rarity = 100 / (n + np.float32(T["n0"]))
+        return cls(n, rarity ** T["beta"], T["brate"] * rarity ** T["bbeta"])
+
+    def steps(self, rate: float, penalty: Penalty) -> Floats:
+        """The penalty is applied implicitly, so no size of it can overshoot."""
+        rates, bias_rates = np.float32(rate) * self.factors, np.float32(rate) * self.bias
+        keep = self.counts / (self.counts + rates * penalty.factors)
+        bias_keep = self.counts / (self.counts + bias_rates * penalty.bias)
+        return np.column_stack([rates * keep, keep, bias_rates * bias_keep, bias_keep])
 
 
 @kernel
@@ -56,12 +84,13 @@ def descend(
     user_steps: Floats,
     item_steps: Floats,
     mean: np.float32,
-    anchors: Floats | None,
 ) -> float:
-    """Step on each rating in turn. A user's factors decay towards its row of `anchors`, or else to zero."""
+    """Step on each rating in turn. Returns the sum of squared errors."""
     squares = 0.0
     for row in range(np.uint64(start), np.uint64(stop)):
         user, item = np.uint32(users[row]), np.uint32(items[row])
+        soon = min(row + np.uint64(LOOK_AHEAD), np.uint64(stop - 1))
+        next_user, next_item = users[soon], items[soon]
         error = values[row] - mean - user_bias[user] - item_bias[item]
         error -= dot(user_factors, user, item_factors, item)
         squares += error * error
@@ -70,10 +99,9 @@ def descend(
         user_gain, user_keep = user_steps[user, GAIN] * error, user_steps[user, KEEP]
         item_gain, item_keep = item_steps[item, GAIN] * error, item_steps[item, KEEP]
         for k in range(0, user_factors.shape[1], LANES):
+            prefetch(user_factors, next_user, k)
+            prefetch(item_factors, next_item, k)
             p, q = load(user_factors, user, k), load(item_factors, item, k)
-            moved = p * user_keep + q * user_gain
-            if anchors is not None:
-                moved += load(anchors, user, k) * (np.float32(1) - user_keep)
-            store(user_factors, user, k, moved)
+            store(user_factors, user, k, p * user_keep + q * user_gain)
             store(item_factors, item, k, q * item_keep + p * item_gain)
     return squares

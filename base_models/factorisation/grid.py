@@ -22,7 +22,7 @@ from base_models.threads import parallel_map, run_blocks
 _CELL_SIZE = 32_768
 _MAX_SIDE = 32
 # Rows are shuffled within windows, whose users fit in the processor's cache however large the cell.
-_WINDOW = 65_536
+_WINDOW = 1024
 
 
 class Grid:
@@ -39,7 +39,7 @@ class Grid:
         seed = rng.integers(2**62)
 
         def fill(start: int, stop: int) -> list[tuple[int, int]]:
-            rows, cuts = _shuffle_into_cells(ratings.items[start:stop], item_range, side, seed + start)
+            rows, cuts = _shuffle_into_cells(ratings.items[start:stop], item_range, side, _WINDOW, seed + start)
             for source, column in zip(sources, self.columns, strict=True):
                 source[start:stop].take(rows, out=column[start:stop], mode="clip")
             return list(pairwise((start + cuts).tolist()))
@@ -56,7 +56,7 @@ class Grid:
 
 
 @kernel
-def _shuffle_into_cells(items: Codes, item_range: Longs, side: int, seed: int) -> tuple[Longs, Longs]:
+def _shuffle_into_cells(items: Codes, item_range: Longs, side: int, window: int, seed: int) -> tuple[Longs, Longs]:
     """The rows of one range of users, grouped by range of items and shuffled, and the groups' offsets."""
     cuts, free = np.zeros(side + 1, np.int64), np.zeros(side, np.int64)
     for item in items:
@@ -67,7 +67,7 @@ def _shuffle_into_cells(items: Codes, item_range: Longs, side: int, seed: int) -
     state = np.uint64(seed)
     for row in range(len(items)):
         cell = item_range[items[row]]
-        end, in_window = cuts[cell] + free[cell], free[cell] % _WINDOW
+        end, in_window = cuts[cell] + free[cell], free[cell] & (window - 1)
         free[cell] += 1
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's generator.
         swap = end - (np.int64(state >> np.uint64(32)) * (in_window + 1) >> 32)

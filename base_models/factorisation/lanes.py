@@ -19,6 +19,8 @@ from base_models.arrays import Floats
 from base_models.compiled import inlined
 
 LANES = 16
+LOOK_AHEAD = 8
+"""How many ratings ahead a kernel prefetches."""
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
@@ -80,6 +82,18 @@ def _store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(_MATRIX, types.intp, types.intp, _lanes), generate
 
 
+def _prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`prefetch(matrix, row, column)` starts to fetch what a later `load` will need."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, *args), cgutils.voidptr_t)
+        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # For reading, into the nearest cache, as data.
+        kind = ir.FunctionType(ir.VoidType(), [arg.type for arg in (address, *hints)])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints])
+
+    return types.void(_MATRIX, types.intp, types.intp), generate
+
+
 def _total(_: Any, value: Any) -> Any:
     """`total(value)` adds up the lanes, always in the same order."""
 
@@ -107,7 +121,7 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
         lower_builtin(operation, *kinds)(generate)
 
 
-zeros, load, store, total = map(intrinsic, (_zeros, _load, _store, _total))
+zeros, load, store, prefetch, total = map(intrinsic, (_zeros, _load, _store, _prefetch, _total))
 _define(operator.add, "fadd")
 _define(operator.iadd, "fadd")
 _define(operator.sub, "fsub")

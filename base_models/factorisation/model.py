@@ -11,7 +11,7 @@ from base_models.model import Model
 from base_models.ratings import Pairs, Ratings
 from base_models.threads import even_blocks, run_blocks
 
-T = dict(c=0.38, alpha=0.5, bias=4.0, init=0.03, bias_n=0.0, fold=1.0)
+T = dict(c=0.43, alpha=0.7, bias=3.0, init=0.012, fold=1.0)
 
 
 class FactorModel(Model, kind="_FactorModel"):
@@ -23,12 +23,20 @@ class FactorModel(Model, kind="_FactorModel"):
     def _start(self, ratings: Ratings, rng: np.random.Generator) -> None:
         """Set small random factors and zero biases. Rows with no rating, and padding, are zero for good."""
         self.mean_ = float(ratings.values.mean(dtype=np.float64))
-        self.reg_ = self.reg or T["c"] * noise_level(ratings)
         self.typical_counts_ = _typical(ratings.user_counts), _typical(ratings.item_counts)
+        self._adapt(1.0)
         self.user_factors_ = self._random_factors(ratings.user_counts, rng)
         self.item_factors_ = self._random_factors(ratings.item_counts, rng)
         self.user_bias_ = np.zeros(ratings.n_users, np.float32)
         self.item_bias_ = np.zeros(ratings.n_items, np.float32)
+
+    def _adapt(self, rmse: float) -> None:
+        """Unless `reg` is given, keep it a fixed share of the strength that would stop noise growing a factor.
+
+        That strength is the top singular value of the noise, which follows from its size and the counts.
+        """
+        by_counts = sum(typical**-0.5 for typical in self.typical_counts_)
+        self.reg_ = T["c"] * by_counts * max(rmse, 0.1) if self.reg is None else self.reg
 
     def _random_factors(self, counts: Longs, rng: np.random.Generator) -> Floats:
         factors = zero_rows(len(counts), self.n_factors)
@@ -42,11 +50,11 @@ class FactorModel(Model, kind="_FactorModel"):
         return Side(self.user_factors_, self.user_bias_), Side(self.item_factors_, self.item_bias_)
 
     def _penalties(self, ratings: Ratings) -> list[Penalty]:
-        """For users and for items. A row with the typical count pays `reg` a rating; busier rows pay less."""
+        """For users and items, per unit of `reg`. A row with the mean count pays 1 a rating, busier ones less."""
         return [
             Penalty(
-                (self.reg_ * typical * (np.maximum(counts, 1) / typical) ** T["alpha"]).astype(np.float32),
-                (T["bias"] + T["bias_n"] * counts).astype(np.float32),
+                (typical * (np.maximum(counts, 1) / typical) ** T["alpha"]).astype(np.float32),
+                np.full(len(counts), T["bias"], np.float32),
             )
             for counts, typical in zip(_counts(ratings), self.typical_counts_, strict=True)
         ]
@@ -93,21 +101,13 @@ class FactorModel(Model, kind="_FactorModel"):
             gram = other.factors.T @ (other.factors * old[1 - side].astype(np.float32)[:, None])
             evidence = T["fold"] * np.square(gram).sum() / max(np.trace(gram) * old[side].sum(), 1e-9)
             penalty = Penalty(
-                (penalties[side].factors + evidence * old[side]).astype(np.float32),
+                (self.reg_ * penalties[side].factors + evidence * old[side]).astype(np.float32),
                 (penalties[side].bias + old[side]).astype(np.float32),
             )
             move = Side(zero_rows(*own.factors.shape), np.zeros_like(own.bias))
             solve_rows(groups, move, other._replace(bias=np.zeros_like(other.bias)), penalty, n_steps=5)
             own.factors[:] += move.factors
             own.bias[:] += move.bias
-
-
-def noise_level(ratings: Ratings) -> float:
-    """The `reg` at which unit noise would just fail to grow a factor.
-
-    It is the largest singular value of a random matrix with these counts, scaled by the penalties.
-    """
-    return float(sum(_typical(counts) ** -0.5 for counts in _counts(ratings)))
 
 
 def grown(array: Floats, n_rows: int) -> Floats:

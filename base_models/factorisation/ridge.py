@@ -6,7 +6,7 @@ import numpy as np
 
 from base_models.arrays import Codes, Floats, Longs
 from base_models.compiled import kernel
-from base_models.factorisation.lanes import LANES, dot, load, store
+from base_models.factorisation.lanes import LANES, LOOK_AHEAD, dot, load, prefetch, store
 from base_models.ratings import Groups
 from base_models.threads import balanced_blocks, run_blocks
 
@@ -23,9 +23,16 @@ class Penalty(NamedTuple):
 
     factors: Floats
     bias: Floats
+    """Infinity holds the bias where it is."""
+
+    def scaled(self, reg: float) -> "Penalty":
+        return Penalty(self.factors * np.float32(reg), self.bias)
+
+    def with_fixed_bias(self) -> "Penalty":
+        return Penalty(self.factors, np.full_like(self.bias, np.inf))
 
 
-def solve_rows(groups: Groups, own: Side, other: Side, penalty: Penalty, n_steps: int) -> float:
+def solve_rows(groups: Groups, own: Side, other: Side, penalty: Penalty, n_steps: int, mean: float = 0.0) -> float:
     """Move `own` towards the minimum of sum (value - biases - own . other)^2 + penalties, in place.
 
     Each row takes `n_steps` of conjugate gradients from where it stands, which is linear in the number of
@@ -36,7 +43,7 @@ def solve_rows(groups: Groups, own: Side, other: Side, penalty: Penalty, n_steps
     sample = other.factors[groups.others[:: len(groups.others) // 256 + 1]]
     unit = np.float32(max(np.sqrt(np.square(sample).sum() / max(sample.size, 1)), 0.05))
     blocks = balanced_blocks(groups.starts)
-    return sum(run_blocks(_solve_rows, blocks, *groups, *own, *other, *penalty, unit, n_steps))
+    return sum(run_blocks(_solve_rows, blocks, *groups, *own, *other, *penalty, np.float32(mean), unit, n_steps))
 
 
 # The rows of the kernel's workspace. The bias is the first column after the factors.
@@ -56,6 +63,7 @@ def _solve_rows(
     other_bias: Floats,
     penalty: Floats,
     bias_penalty: Floats,
+    mean: np.float32,
     unit: np.float32,
     n_steps: int,
 ) -> float:
@@ -67,24 +75,24 @@ def _solve_rows(
             continue
         for k in range(0, width, LANES):
             store(work, _DIRECTION, k, load(factors, row, k))
-        work[_DIRECTION, width] = bias[row] / unit
-        norm = np.float32(0)
+        norm = tolerance = np.float32(0)
         # Pass 0 finds the gradient at the starting point; each later one, the curvature along a direction.
         for step in range(n_steps + 1):
             for k in range(0, width, LANES):
                 store(work, _PRODUCT, k, load(work, _DIRECTION, k) * penalty[row])
-            shift = work[_DIRECTION, width] * unit
+            shift = work[_DIRECTION, width] * unit if step else bias[row]
             bias_product = shift * bias_penalty[row]
             for entry in range(starts[row], starts[row + 1]):
-                other = others[entry]
+                other, upcoming = others[entry], others[min(entry + LOOK_AHEAD, len(others) - 1)]
                 error = dot(other_factors, other, work, _DIRECTION) + shift
                 if step == 0:
-                    error += other_bias[other] - values[entry]
+                    error += mean + other_bias[other] - values[entry]
                     squares += error * error
                 bias_product += error
                 for k in range(0, width, LANES):
+                    prefetch(other_factors, upcoming, k)
                     store(work, _PRODUCT, k, load(work, _PRODUCT, k) + load(other_factors, other, k) * error)
-            work[_PRODUCT, width] = bias_product * unit
+            work[_PRODUCT, width] = bias_product * unit if bias_penalty[row] < np.inf else 0
 
             if step == 0:
                 for k in range(0, width + 1, LANES):
@@ -97,7 +105,8 @@ def _solve_rows(
                 for k in range(0, width + 1, LANES):
                     store(work, _GRADIENT, k, load(work, _GRADIENT, k) - load(work, _PRODUCT, k) * length)
             previous, norm = norm, dot(work, _GRADIENT, work, _GRADIENT)
-            if norm < 1e-10:
+            tolerance = max(tolerance, norm * np.float32(1e-8))
+            if norm <= tolerance + 1e-20:
                 break
             momentum = norm / previous if step else np.float32(0)
             for k in range(0, width + 1, LANES):
