@@ -20,7 +20,7 @@ from base_models.factorisation.model import T
 from base_models.ratings import Ratings
 from base_models.threads import parallel_map
 
-T.update(y=1.0, own=1.0)
+T.update(y=4.0, own=1.8)
 
 
 class ImplicitModel(DescentModel, kind="_ImplicitModel"):
