@@ -7,7 +7,7 @@ Renaming the manifest is therefore the one step that switches versions, and read
 import json
 import secrets
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -82,10 +82,19 @@ def write_artifact(
 
 def read_artifact(folder: PathLike) -> tuple[Any, dict[str, Any]]:
     """The content and the manifest. Large arrays are copy-on-write maps of their files."""
+    return _read_checked(folder, _read_content)
+
+
+def verify_artifact(folder: PathLike) -> dict[str, Any]:
+    """The manifest, once every file has matched its checksum. No model is built."""
+    return _read_checked(folder, lambda files: None)[1]
+
+
+def _read_checked(folder: PathLike, read: Callable[[list[Path]], Any]) -> tuple[Any, dict[str, Any]]:
     manifest = read_manifest(folder)
     while True:
         try:
-            return _read_content(folder, manifest), manifest
+            return read(_checked_files(folder, manifest)), manifest
         except FileNotFoundError as error:
             stale, manifest = manifest, read_manifest(folder)
             if manifest["data_folder"] == stale["data_folder"]:  # Otherwise a save overtook this load.
@@ -122,7 +131,8 @@ def _write_file(path: Path, content: bytes | NDArray[Any]) -> dict[str, int]:
 def _publish(data: Path, target: Path) -> None:
     if not target.exists():
         try:
-            return atomic.commit(data.parent, target)
+            atomic.commit(data.parent, target)
+            return
         except OSError:
             if not (data.exists() and is_artifact(target)):  # Otherwise another save got there first.
                 raise
@@ -132,7 +142,6 @@ def _publish(data: Path, target: Path) -> None:
         for old in data_folders(target):
             if old.name != data.name:
                 _remove_data(old)
-    return None
 
 
 def _remove_data(data: Path) -> None:
@@ -143,7 +152,8 @@ def _remove_data(data: Path) -> None:
         data.rmdir()
 
 
-def _read_content(folder: PathLike, manifest: Mapping[str, Any]) -> Any:
+def _checked_files(folder: PathLike, manifest: Mapping[str, Any]) -> list[Path]:
+    """The state file, then the arrays in order."""
     checksums = manifest["checksums"]
     names = [STATE, *(f"{position}.npy" for position in range(len(checksums) - 1))]
     if not DATA_FOLDER.fullmatch(manifest["data_folder"]) or set(names) != set(checksums):
@@ -151,9 +161,12 @@ def _read_content(folder: PathLike, manifest: Mapping[str, Any]) -> Any:
     data = atomic.real_path(folder) / manifest["data_folder"]
     require_plain(data, folder)
     parallel_map(lambda name: _verify(data / name, checksums[name], folder), names)
+    return [data / name for name in names]
 
-    trees = json.loads((data / STATE).read_bytes())
-    arrays = [_load_array(data / name) for name in names[1:]]
+
+def _read_content(files: list[Path]) -> Any:
+    trees = json.loads(files[0].read_bytes())
+    arrays = [_load_array(file) for file in files[1:]]
     common, own = arrays[: trees["n_shared_arrays"]], arrays[trees["n_shared_arrays"] :]
     shared = restore(State(trees["shared"], common))
     return restore(State(trees["content"], own), _with_arrays(shared, common))

@@ -11,7 +11,7 @@ from planted import planted_ratings
 from base_models import Baseline
 from base_models.errors import BlendError
 from blend.storage import artifact
-from blend.storage.artifact import read_artifact, read_manifest, write_artifact
+from blend.storage.artifact import read_artifact, read_manifest, verify_artifact, write_artifact
 from blend.storage.manifest import manifest_text
 
 
@@ -179,8 +179,10 @@ def test_damage_is_found_before_parsing_and_a_new_save_mends_it(folder, monkeypa
     with monkeypatch.context() as patch, pytest.raises(BlendError, match=f"is damaged: {name}"):
         patch.setattr(np, "load", pytest.fail)
         read_artifact(folder)
+    with pytest.raises(BlendError, match="is damaged"):
+        verify_artifact(folder)
     save(folder, 2)
-    assert version_in(folder) == 2
+    assert version_in(folder) == verify_artifact(folder)["version"] == 2
     assert outside.read_bytes() == data
 
 
