@@ -37,7 +37,7 @@ def read_batches(
     need_rating: bool = False,
     batch_rows: int = 1 << 18,
 ) -> Iterator[Batch]:
-    """The rows of `source` in order, at most `batch_rows` at a time. A table with none gives one empty batch."""
+    """The rows of `source` in order, at most `batch_rows` at a time. No rows give one empty batch."""
     reader = Reader(source, columns, remembered, need_rating)
     titles: dict[str, str] = {name: role for role, name in reader.names.items()}
     for chunk in reader.chunks(batch_rows):

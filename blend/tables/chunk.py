@@ -46,10 +46,11 @@ class Chunk:
 
     def without_blank_rows(self) -> Self:
         """Drop the rows of text that hold nothing, or only a `# comment`."""
+        cells = self.frame.to_series()
+        if not cells.has_nulls() and str(cells.min()) >= "$":  # Blanks and # sort before any ordinary cell.
+            return self
         first, *others = (pl.nth(position) for position in range(self.frame.width))
         idle = first.is_null() | first.str.contains(r"^\s*$|^# ")
-        if not self.frame.select(idle.any()).item():
-            return self
         empty = (other.str.strip_chars().fill_null("") == "" for other in others)
         return self.filter(self.frame.select(~pl.all_horizontal(idle, *empty)).to_series())
 

@@ -1,65 +1,76 @@
-"""Coding a long column of ids while it streams past, keeping only the distinct ones."""
+"""Coding a long column of ids while it streams past, keeping only the distinct ones as text."""
 
 import numpy as np
 import polars as pl
 
-from base_models.arrays import Codes
+from base_models.arrays import Codes, Mask
+from base_models.compiled import kernel
 from base_models.errors import BlendError
 from blend.tables.chunk import Locate, first_true
+from blend.tables.growing import GrowingArray
 from blend.tables.ids import as_text, canonical_ids, without_point
 from blend.tables.vocabulary import Vocabulary
 
+_SMALL = 1 << 24
 # A spreadsheet's 9.78E+12 merges different ids; a line break is the mark of a stray quote.
-_DAMAGED = r"^\s*$|^\d(\.\d+)?[eE]\+\d+$|\S\s*\n\s*\S"
+_DAMAGED = r"^\d(\.\d+)?[eE]\+\d+$|\n"
 
 
 class IdCoder:
-    """Gives provisional codes to each chunk's ids, and at the end the table that makes them final."""
+    """Collects a provisional code for each row, and makes them final once all ids are known.
+
+    A small integer is its own provisional code. Any other id is numbered by polars, from -1 downwards.
+    """
 
     def __init__(self, role: str) -> None:
         self._role = role
+        self._codes = GrowingArray()
         self._categories = pl.Categories.random()
         self._dtype = pl.Categorical(self._categories)
         self._keep_alive = pl.Series(dtype=self._dtype)  # polars forgets categories that no series uses.
         self._n_checked = 0
         self._integers = True
 
-    def add(self, ids: pl.Series, locate: Locate) -> Codes:
+    def add(self, ids: pl.Series, locate: Locate) -> None:
+        if ids.is_empty():
+            return
         ids = without_point(ids)
         if ids.has_nulls():
             raise self._refusal(None, locate(first_true(ids.is_null())))
-        if ids.dtype.is_integer() and ids.dtype not in (pl.Int128, pl.UInt128, pl.UInt64):
-            values = ids.to_numpy()
-            if len(values) and values.min() >= 0 and (top := int(values.max())) < 8 * len(values):
-                # Small integers index a table, so that only the distinct ones become text.
-                present = np.zeros(top + 1, np.bool_)
-                present[values] = True
-                table = np.zeros(top + 1, np.int32)
-                table[present] = self._code(pl.Series(np.flatnonzero(present)))
-                return table.take(values, mode="clip")
-        codes = self._code(ids)
-        if not ids.dtype.is_integer():
-            self._integers = False
-            self._check_new(ids, locate)
-        return codes
+        self._integers &= ids.dtype.is_integer()
+        codes = _small_integers(ids)
+        if codes is None:
+            text = as_text(ids)
+            numbers = text.cast(self._dtype).to_physical().to_numpy().view(np.int32)
+            self._check_new(text, numbers, locate)
+            codes = ~numbers
+        self._codes.append(codes)
 
     def finish(self, known: Vocabulary | None) -> tuple[Vocabulary, Codes]:
-        """The vocabulary, and the final code of each provisional one."""
-        ids = self._categories.to_series()
+        """The vocabulary, which extends `known`, and each row's code in it."""
+        codes, others = self._codes.array, self._categories.to_series()
+        n_small = max(int(codes.max()) + 1, 0)
+        small = np.flatnonzero(_present(codes, n_small))
+        ids = pl.concat([pl.Series(small).cast(pl.String), others.alias("")])
         if self._integers and not (integers := ids.cast(pl.Int64, strict=False)).has_nulls():
             ids = integers
         vocabulary = Vocabulary(ids) if known is None else known.extended(ids)
-        return vocabulary, vocabulary.encode(ids)
+        final = np.zeros(n_small + len(others), np.int32)
+        final[np.r_[small, ~np.arange(len(others))]] = vocabulary.encode(ids)
+        _recode(codes, final)
+        return vocabulary, codes
 
-    def _code(self, ids: pl.Series) -> Codes:
-        return as_text(ids).cast(self._dtype).to_physical().to_numpy().astype(np.int32)
-
-    def _check_new(self, ids: pl.Series, locate: Locate) -> None:
-        text = as_text(ids)
-        damaged = text.str.contains(_DAMAGED)
+    def _check_new(self, text: pl.Series, numbers: Codes, locate: Locate) -> None:
+        """Look at the ids that this chunk is the first to hold."""
+        rows = np.flatnonzero(numbers >= self._n_checked)
+        if not len(rows):
+            return
+        self._n_checked = int(numbers.max()) + 1
+        new = canonical_ids(text.gather(rows))
+        damaged = new.str.contains(_DAMAGED).fill_null(True)
         if damaged.any():
-            row = first_true(damaged)
-            raise self._refusal(canonical_ids(text.slice(row, 1)).item(), locate(row))
+            culprit = first_true(damaged)
+            raise self._refusal(new[culprit], locate(int(rows[culprit])))
 
     def _refusal(self, text: str | None, place: str) -> BlendError:
         if text is None:
@@ -70,3 +81,34 @@ class IdCoder:
             f"{place}: the {self._role} {text!r} is a rounded number, so different ids may have merged. "
             "Export the column as text."
         )
+
+
+def _small_integers(ids: pl.Series) -> Codes | None:
+    """The ids as numbers, if all are small and written plainly: not `007` or `+7`."""
+    if not ids.dtype.is_integer() and ids.dtype != pl.String:
+        return None
+    numbers = ids.cast(pl.Int64, strict=False)
+    # Seen as unsigned, negative numbers are large too.
+    if numbers.has_nulls() or (wide := numbers.to_numpy()).view(np.uint64).max() >= _SMALL:
+        return None
+    values = wide.astype(np.int32)
+    if ids.dtype == pl.String:
+        n_digits = len(values) + sum(np.count_nonzero(values >= 10**power) for power in range(1, 8))
+        if ids.str.len_bytes().sum() != n_digits:
+            return None
+    return values
+
+
+@kernel
+def _present(codes: Codes, n_small: int) -> Mask:
+    present = np.zeros(n_small, np.bool_)
+    for code in codes:
+        if code >= 0:
+            present[code] = True
+    return present
+
+
+@kernel
+def _recode(codes: Codes, final: Codes) -> None:
+    for row, code in enumerate(codes):
+        codes[row] = final[code]  # Negative codes count from the end.

@@ -37,14 +37,16 @@ class Columns:
 AUTOMATIC = Columns()
 
 
+def ignores_time(options: Columns, remembered: Columns) -> bool:
+    return str(options.time or remembered.time or "").lower() == NO_COLUMN
+
+
 def find_columns(
     chunk: Chunk, options: Columns, remembered: Columns, need_rating: bool, ordered: bool = False
 ) -> dict[Role, str]:
-    """The name in the chunk of each role that it has. If `ordered`, unknown names go by position."""
+    """The column of each role that the chunk has. If `ordered`, unknown names go by position."""
     given = options.given()
-    undated = given.get("time", "").lower() == NO_COLUMN or (
-        "time" not in given and remembered.time == NO_COLUMN
-    )
+    undated = ignores_time(options, remembered)
     roles = [role for role in ROLES if role != "time" or not undated]
     found = {role: _named(chunk, role, name) for role, name in given.items() if role in roles}
     if len(set(found.values())) < len(found):
@@ -54,11 +56,16 @@ def find_columns(
         _add_usual(chunk, found, [role for role in roles if role != "rating" or need_rating])
     if not chunk.headed or (ordered and "user" not in found and "item" not in found):
         found = assign_by_position(chunk, found, remembered.given(), need_rating, undated)
+        if ordered and "time" not in found and "rating" in found and not undated:
+            raise BlendError(
+                f"With y, the columns of X are user, item and time, but {found['rating']!r} does not hold times. "
+                "Leave it out, or name it as the time."
+            )
     for role in ROLES[: 3 if need_rating else 2]:
         if role not in found:
             raise BlendError(
-                f"Found no {role} column in {chunk.origin}, which has: {', '.join(chunk.frame.columns[:30])}. "
-                f"Name it with --{role}."
+                f"Found no {role} column in {chunk.origin}, which has: "
+                f"{', '.join(chunk.frame.columns[:30])}. Name it with --{role}."
             )
     return found
 
@@ -94,14 +101,13 @@ def _add_usual(chunk: Chunk, found: dict[Role, str], roles: list[Role]) -> None:
         if role in found or not names:
             continue
         if len(names) > 1 and role != "time":
-            raise BlendError(
-                f"In {chunk.origin} the {role} could be {' or '.join(map(repr, names))}. Choose with --{role}."
-            )
+            choices = " or ".join(map(repr, names))
+            raise BlendError(f"In {chunk.origin} the {role} could be {choices}. Choose with --{role}.")
         found[role] = names[0] if len(names) == 1 else max(names, key=lambda name: _fineness(chunk, name))
 
 
 def _fineness(chunk: Chunk, name: str) -> tuple[int, bool]:
-    """How finely a column tells time; of two equally fine, numbers win, since they are never ambiguous."""
+    """How finely a column tells time. Of two equally fine, numbers win: they are never ambiguous."""
     cells = chunk.frame[name]
     times = sample_times(cells)
     if times is None or not len(times):

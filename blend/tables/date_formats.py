@@ -12,6 +12,7 @@ _CLOCK = re.compile(
     r"\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?(?P<half>\s?[AaPp][Mm])?"
     r"(?P<zone>\s?(?:Z|UTC|GMT))?(?P<offset>\s?[-+]\d\d(?::?\d\d)?)?"
 )
+_COMPACT = re.compile(r"\d{8}T\d{6}Z?")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _TOKEN = re.compile(r"(?<!%)(?<!%[.#])(?:\d+|[A-Za-z]{3,})")
@@ -21,6 +22,8 @@ def format_of(example: str, order: DateOrder | None) -> str | None:
     """None if the example is not a day, a month and a year, with or without a time."""
     if "%" in example:
         return None
+    if _COMPACT.fullmatch(example):
+        return "%Y%m%dT%H%M%S" + "Z" * example.endswith("Z")
     text = _CLOCK.sub(_clock_format, example, count=1)
     tokens = _TOKEN.findall(text)
     numbers = [token for token in tokens if token.isdigit()]

@@ -136,7 +136,9 @@ def _find_dialect(lines: list[str], expected: Expected) -> Dialect:
     shares = {}
     for dialect in dialects:
         rows = dialect.head(lines)
-        shares[dialect] = sum(len(row) > 1 for row in rows) / max(len(rows), 1)
+        # Commas may be mere punctuation in a line that starts with, and is mostly cut by, bars.
+        split = [len(row) > 1 and not ("|" in row[0] and "".join(row).count("|") >= len(row)) for row in rows]
+        shares[dialect] = sum(split) / max(len(rows), 1)
         if dialect.separator != " " and named_header(rows, expected) is not None:
             return dialect
     enough = 0.8 * max(share for dialect, share in shares.items() if dialect.separator != " ")

@@ -37,7 +37,7 @@ def features_of(cells: pl.Series) -> Iterator[Feature]:
         return
     text = cells.cast(pl.String).str.strip_chars()
     text = text.set(text.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
-    if not text.count():
+    if not text.count() or _share(text.str.contains(r"^(https?://|www\.)")) > 0.5:
         return
     if (numbers := _as_numbers(text)) is not None:
         yield from _of_numbers(cells.name, numbers)
@@ -45,7 +45,7 @@ def features_of(cells: pl.Series) -> Iterator[Feature]:
         yield from _of_numbers(f"{cells.name} year", text.str.extract(TITLE_YEAR).cast(pl.Float64).to_numpy())
     elif (years := _as_years(text)) is not None:
         yield from _of_numbers(f"{cells.name} year", years)
-    elif _share(text.str.contains(r"^(https?://|www\.)")) < 0.5:
+    else:
         yield from _of_lists(text.str.split("|"))
 
 

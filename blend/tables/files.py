@@ -70,7 +70,7 @@ def _on_disk(path: Path, inner: str = "") -> Part:
 
 
 def _choose(folder: Path, names: list[str]) -> list[str]:
-    """The ratings of a MovieLens or Netflix download, or else all the files if they are parts of one table."""
+    """The ratings of a MovieLens or Netflix download, or else the parts of one table."""
     names = sorted((name for name in names if not _NOT_DATA.search(name)), key=_in_number_order)
     if not names:
         raise BlendError(f"{folder} holds no table.")

@@ -25,7 +25,7 @@ def to_series(values: Any, name: str = "") -> pl.Series:
         return values.alias(name)
     if hasattr(values, "iloc"):
         if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
-            return pl.Series(name, values.to_numpy())
+            return to_series(values.to_numpy(), name)
         if getattr(values.dtype, "storage", None) == "pyarrow":
             return pl.Series(name, values.array.__arrow_array__())
         values = values.to_numpy(dtype=object, na_value=None)

@@ -8,8 +8,10 @@ import polars as pl
 
 from base_models.errors import BlendError
 
-_WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))[.,]00?")
-_MAYBE_RESPELT = r"^$|^\s|\s$|[.,]00?$|[^[:ascii:]]"
+# Exactly three zeros are left alone: 1.000 may be a thousand.
+_WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?:00?|0{4,})")
+_WITH_EXPONENT = re.compile(r"-?\d\.(\d+)[eE]\+(0\d|1[0-4])")
+_MAYBE_RESPELT = r"^$|^\s|\s$|[.,]0+$|[eE]\+|[^!-~ ]"
 FEW = 1000
 """Up to this many values, a Python loop is quicker than starting a polars query."""
 
@@ -25,6 +27,14 @@ def canonical_ids(ids: pl.Series) -> pl.Series:
     if odd.is_empty():
         return text
     return text.replace(odd, pl.Series([_respell(cell) or None for cell in odd.to_list()], dtype=pl.String))
+
+
+def loosened(texts: pl.Series) -> pl.Series:
+    """Ids without what spreadsheets and databases add or drop: leading zeros, digit grouping and case."""
+    text = pl.first().str.replace(r"^(\d+)\.000$", "${1}")
+    grouped = text.str.contains(r"^\d{1,3}([,.'\s]\d{3})+$")
+    text = pl.when(grouped).then(text.str.replace_all(r"\D", "")).otherwise(text)
+    return texts.to_frame().select(text.str.replace(r"^0+(.)", "${1}").str.to_lowercase()).to_series()
 
 
 def as_text(ids: pl.Series) -> pl.Series:
@@ -56,6 +66,15 @@ def without_point(ids: pl.Series) -> pl.Series:
 
 
 def _respell(text: str) -> str:
-    text = unicodedata.normalize("NFC", text.strip())
-    whole = _WHOLE_WITH_POINT.fullmatch(text)
-    return whole[1] if whole else text
+    text = text.strip()
+    text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text)
+    if whole := _WHOLE_WITH_POINT.fullmatch(text):
+        return whole[1]
+    # numpy saves 196 as 1.960000e+02. With fewer decimals than the exponent, digits have been lost.
+    if (
+        (parts := _WITH_EXPONENT.fullmatch(text))
+        and len(parts[1]) >= int(parts[2])
+        and float(text).is_integer()
+    ):
+        return str(int(float(text)))
+    return text

@@ -5,7 +5,7 @@ import polars as pl
 
 from base_models.errors import BlendError
 from base_models.ratings import UNKNOWN
-from blend.tables.ids import canonical_ids
+from blend.tables.ids import canonical_ids, loosened
 from blend.tables.vocabulary import Vocabulary
 
 _SAMPLE_ROWS = 20_000
@@ -15,7 +15,7 @@ _FEWEST_OVERLAPPING = 30
 
 
 def check_ids(user_ids: pl.Series, item_ids: pl.Series, users: Vocabulary, items: Vocabulary) -> None:
-    """Raise if the ids would be known with other leading zeros, or with the two columns swapped."""
+    """Raise if the ids would be known in another spelling, or with the two columns swapped."""
     if len(user_ids) < _FEWEST_ROWS:
         return
     if len(user_ids) > _SAMPLE_ROWS:
@@ -24,7 +24,7 @@ def check_ids(user_ids: pl.Series, item_ids: pl.Series, users: Vocabulary, items
     new_users, new_items = users.encode(user_ids) == UNKNOWN, items.encode(item_ids) == UNKNOWN
     for role, ids, new, known in ("user", user_ids, new_users, users), ("item", item_ids, new_items, items):
         if np.count_nonzero(new) >= _FEWEST_RESPELT:
-            _check_zeros(role, _distinct(ids.filter(pl.Series(new))), known)
+            _check_spelling(role, _distinct(ids.filter(pl.Series(new))), known)
     n_new = np.count_nonzero(new_users | new_items)
     if n_new < _FEWEST_ROWS:
         return
@@ -37,8 +37,8 @@ def check_ids(user_ids: pl.Series, item_ids: pl.Series, users: Vocabulary, items
         and (_spread_like(user_ids, item_ids, users, items) or _spread_like(item_ids, user_ids, items, users))
     ):
         raise BlendError(
-            f"The user and item columns look swapped: {n_new / len(user_ids):.0%} of the rows have an unknown id, "
-            f"against {n_lost / len(user_ids):.0%} the other way round. "
+            f"The user and item columns look swapped: {n_new / len(user_ids):.0%} of the rows "
+            f"have an unknown id, against {n_lost / len(user_ids):.0%} the other way round. "
             f"Here users are like {_examples(user_ids.filter(pl.Series(new_users)), user_ids)} "
             f"and items like {_examples(item_ids.filter(pl.Series(new_items)), item_ids)}; "
             f"in training, users end with {_examples(users.texts.tail(3))} and items with "
@@ -46,17 +46,17 @@ def check_ids(user_ids: pl.Series, item_ids: pl.Series, users: Vocabulary, items
         )
 
 
-def _check_zeros(role: str, unknown: pl.Series, known: Vocabulary) -> None:
-    if len(known.unpadded) < 0.99 * len(known):  # Here 7 and 07 are different ids.
+def _check_spelling(role: str, unknown: pl.Series, known: Vocabulary) -> None:
+    if len(known.loose) < 0.99 * len(known):  # Here 7 and 07, or a and A, are different ids.
         return
-    bare = unknown.str.strip_chars_start("0")
-    respelt = pl.Series(known.unpadded.encode(bare) != UNKNOWN)
+    bare = loosened(unknown)
+    respelt = pl.Series(known.loose.encode(bare) != UNKNOWN)
     if respelt.sum() >= max(_FEWEST_RESPELT, len(unknown) / 10):
-        shown = bare.filter(respelt).head(3)
-        trained = known.texts.filter(known.texts.str.strip_chars_start("0").is_in(shown.to_list()))
+        trained = known.texts.filter(loosened(known.texts).is_in(bare.filter(respelt).head(3).to_list()))
         raise BlendError(
-            f"The {role} ids differ from those in training by leading zeros: here {_examples(unknown.filter(respelt))}, "
-            f"in training {_examples(trained)}. Keep ids as text when loading and saving both tables."
+            f"The {role} ids differ from those in training only by leading zeros, case or separators: "
+            f"here {_examples(unknown.filter(respelt))}, in training {_examples(trained)}. "
+            "Keep ids as text when loading and saving both tables."
         )
 
 

@@ -1,7 +1,10 @@
 """Numbers from text or from any numeric type."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from base_models.arrays import Doubles, Floats
 from base_models.errors import BlendError
@@ -19,22 +22,20 @@ def parse_numbers(cells: pl.Series, origin: str) -> Doubles:
         place = f"line {row + 2}" if cells.dtype == pl.String else f"row {row + 1}"
         return f"{origin}, {place}"
 
-    numbers = _checked(cells, locate, f"{cells.name!r} value" if cells.name else "value")
-    if numbers.has_nulls():
-        raise BlendError(
-            f"{locate(first_true(numbers.is_null()))}: {cells.name!r} is empty, but needs a number."
-        )
-    return numbers.cast(pl.Float64).to_numpy(writable=True)
+    numbers = _checked(cells, locate, f"{cells.name!r} value" if cells.name else "value").astype(np.float64)
+    if (empty := np.isnan(numbers)).any():
+        raise BlendError(f"{locate(int(empty.argmax()))}: {cells.name!r} is empty, but needs a number.")
+    return numbers
 
 
 def parse_ratings(cells: pl.Series, locate: Locate) -> Floats:
     """Ratings, with NaN for an empty cell."""
-    return _checked(cells, locate, "rating", _LARGEST_RATING).cast(pl.Float32).to_numpy(writable=True)
+    return _checked(cells, locate, "rating", _LARGEST_RATING).astype(np.float32)
 
 
 def lenient_numbers(cells: pl.Series) -> pl.Series:
     """A numeric series with null for whatever is not a number. Padding and decimal commas are allowed."""
-    if cells.dtype.is_integer() or cells.dtype.is_float():
+    if cells.dtype in (pl.Int64, pl.Float32, pl.Float64):
         return cells
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64)
@@ -51,17 +52,17 @@ def lenient_numbers(cells: pl.Series) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
 
 
-def _checked(cells: pl.Series, locate: Locate, what: str, largest: float = np.inf) -> pl.Series:
-    numbers = lenient_numbers(cells)
-    values = numbers.to_numpy()
+def _checked(cells: pl.Series, locate: Locate, what: str, largest: float = np.inf) -> NDArray[Any]:
+    """The numbers, with NaN for an empty cell and for no other."""
+    values = lenient_numbers(cells).to_numpy()
     if not len(values) or -largest < float(values.min()) <= float(values.max()) < largest:
-        return numbers
+        return values
     given = cells.is_not_null()
     if cells.dtype in (pl.String, pl.Categorical):
         given &= cells.cast(pl.String).str.strip_chars() != ""
     wrong = given & pl.Series(~(np.abs(values.astype(np.float64)) < largest))
     if not wrong.any():
-        return numbers
+        return values
     row = first_true(wrong)
     problem = "is not a finite number. Correct it or remove the row"
     if np.isfinite(values[row]):

@@ -82,9 +82,13 @@ def _check_values(chunk: Chunk, guessed: dict[Role, str], need_rating: bool) -> 
     if need_rating and not len(ratings):
         raise _contradiction(chunk, name, "does not hold numbers")
     like_ids = not np.any(ratings % 1) and (ratings.max(initial=0) > 100 or len(np.unique(ratings)) > 21)
-    for other in ids if like_ids and len(chunk) >= 20 else []:
+    if not like_ids or len(chunk) < 20:
+        return
+    for other in ids:
         if len(np.unique(numbers[other])) > 1 and np.abs(numbers[other]).max() <= 10:
             raise _contradiction(chunk, other, "looks more like ratings than ids")
+        if not need_rating and np.array_equal(_sample_numbers(chunk.frame[other].head(20)), np.arange(20)):
+            raise _contradiction(chunk, other, "looks like row numbers")
 
 
 def _sample_numbers(cells: pl.Series) -> Doubles:

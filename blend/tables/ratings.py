@@ -6,16 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import psutil
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from base_models.arrays import Codes, Floats
+from base_models.arrays import Floats
 from base_models.errors import BlendError
 from base_models.ratings import NO_TIME, Pairs, Ratings
-from base_models.threads import even_blocks
+from blend.runners.memory import require_memory
+from blend.tables.chunk import Chunk
 from blend.tables.coding import IdCoder
 from blend.tables.columns import AUTOMATIC, Columns
 from blend.tables.frames import to_series
+from blend.tables.growing import GrowingArray
 from blend.tables.numbers import parse_ratings
 from blend.tables.reader import Reader
 from blend.tables.sources import Source
@@ -88,14 +89,15 @@ def read_ratings(
     With `y`, the table holds user, item and perhaps time. `users` and `items` are extended with new ids.
     """
     reader = Reader(source, columns, remembered, need_rating=y is None, ordered=y is not None)
+    _check_size(reader.first)
     target = None if y is None else _target(y)
-    coders = {"user": IdCoder("user"), "item": IdCoder("item")}
-    user_codes, item_codes, values, times = _Column(), _Column(), _Column(), _Column()
+    user_coder, item_coder = IdCoder("user"), IdCoder("item")
+    values, times = GrowingArray(), GrowingArray()
     n_rows = n_kept = 0
-    spare_memory = psutil.virtual_memory().available
+
     for chunk in reader.chunks(_CHUNK_ROWS):
         start, n_rows = n_rows, n_rows + len(chunk)
-        _check_size(chunk.origin, n_rows, chunk.progress, spare_memory)
+
         if target is not None and n_rows > len(target):
             continue
         rated = reader.ratings(chunk) if target is None else target[start:n_rows]
@@ -104,40 +106,22 @@ def read_ratings(
         n_kept += len(chunk)
         values.append(rated)
         times.append(reader.times(chunk))
-        user_codes.append(coders["user"].add(reader.cells(chunk, "user"), chunk.locate))
-        item_codes.append(coders["item"].add(reader.cells(chunk, "item"), chunk.locate))
+        user_coder.add(reader.cells(chunk, "user"), chunk.locate)
+        item_coder.add(reader.cells(chunk, "item"), chunk.locate)
     if target is not None and len(target) != n_rows:
         raise BlendError(f"X has {n_rows:,} rows but y has {len(target):,}.")
     if not n_kept:
         raise BlendError(f"There are no ratings in {reader.first.origin}{': all are empty' * (n_rows > 0)}.")
-    users, final_users = coders["user"].finish(users)
-    items, final_items = coders["item"].finish(items)
-    pairs = Pairs.of(
-        _recode(user_codes.array, final_users), _recode(item_codes.array, final_items), times.array
-    )
+    users, user_codes = user_coder.finish(users)
+    items, item_codes = item_coder.finish(items)
+    pairs = Pairs.of(user_codes, item_codes, times.array)
     ratings = Ratings.build(pairs, values.array, len(users), len(items))
     repeats, skipped = n_kept - len(ratings), n_rows - n_kept
     return RatingTable(ratings, users, items, reader.columns, reader.first.format, repeats, skipped)
 
 
-class _Column:
-    """An array that grows in place, so that its pieces and their concatenation are never both in memory."""
-
-    def __init__(self) -> None:
-        self.array: NDArray[Any] = np.empty(0)
-
-    def append(self, piece: NDArray[Any]) -> None:
-        start = len(self.array)
-        if start:
-            self.array = np.require(self.array, requirements="O")
-            self.array.resize(start + len(piece), refcheck=False)
-            self.array[start:] = piece
-        else:
-            self.array = piece
-
-
 def _target(y: Any) -> Floats:
-    if getattr(y, "ndim", 1) != 1 or len(getattr(y, "shape", "1")) != 1:
+    if len(getattr(y, "shape", "1")) != 1:
         y = np.asarray(y)
         if y.shape[1:] != (1,):
             raise BlendError(f"y must be one column of ratings, but its shape is {y.shape}.")
@@ -145,22 +129,15 @@ def _target(y: Any) -> Floats:
     return parse_ratings(to_series(y), lambda row: f"y, row {row}")
 
 
-def _recode(codes: Codes, final: Codes) -> Codes:
-    for start, stop in even_blocks(len(codes), 1 << 16):
-        codes[start:stop] = final.take(codes[start:stop])
-    return codes
-
-
-def _check_size(origin: str, n_rows: int, progress: float, spare_memory: int) -> None:
+def _check_size(first: Chunk) -> None:
     """Refuse at the first chunk what the whole table would turn out to be."""
-    expected = int(n_rows / progress) if n_rows > 100_000 else n_rows
+    expected = int(len(first) / first.progress) if len(first) else 0
     if expected > MAX_RATINGS:
-        raise BlendError(f"There are about {expected:,} rows in {origin}; the limit is {MAX_RATINGS:,}.")
-    if (needed := expected * _BYTES_PER_RATING) > spare_memory:
         raise BlendError(
-            f"Reading about {expected:,} rows from {origin} needs {needed / 1e9:.1f} GB of memory, "
-            f"and {spare_memory / 1e9:.1f} GB is free. Use a larger machine, or a sample of the users."
+            f"There are about {expected:,} rows in {first.origin}; the limit is {MAX_RATINGS:,}."
         )
+    if expected > _CHUNK_ROWS:
+        require_memory(expected * _BYTES_PER_RATING, f"Reading about {expected:,} rows from {first.origin}")
 
 
 def _iso(seconds: int) -> str:

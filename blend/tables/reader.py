@@ -10,7 +10,7 @@ import polars as pl
 from base_models.arrays import Floats, Longs
 from base_models.ratings import NO_TIME
 from blend.tables.chunk import Chunk
-from blend.tables.columns import NO_COLUMN, Columns, find_columns
+from blend.tables.columns import NO_COLUMN, Columns, find_columns, ignores_time
 from blend.tables.header import Expected
 from blend.tables.names import Role, plain
 from blend.tables.numbers import parse_ratings
@@ -38,8 +38,7 @@ class Reader:
         self._chunks = read_chunks(source, self._expected)
         self.first = next(self._chunks)
         self.names: dict[Role, str] = find_columns(self.first, options, remembered, need_rating, ordered)
-        self._undated = "time" not in self.names and (options.time or remembered.time) is not None
-        self._undated &= str(options.time or remembered.time).lower() == NO_COLUMN
+        self._undated = ignores_time(options, remembered)
         self._times = TimeReader(options.date_order, remembered.date_order, self._all_time_cells)
 
     def chunks(self, most_rows: int) -> Iterator[Chunk]:

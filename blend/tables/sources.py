@@ -55,8 +55,13 @@ def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
     except _DAMAGE as error:
         raise BlendError(f"Cannot read {path}: {str(error).splitlines()[0].rstrip('.')}.") from None
     if not any_rows:
-        if empty is None:
+        if empty is None and not expected.one_column:
             raise BlendError(f"{path} is empty.")
+        empty = (
+            empty
+            if empty is not None
+            else Chunk(pl.DataFrame(schema={"id": pl.String}), str(path), "text", range(0))
+        )
         yield replace(empty, progress=1.0)
 
 
@@ -86,7 +91,7 @@ def _read_part(part: Part, expected: Expected) -> Iterator[Chunk]:
     first = next(rest, Block("", 1.0))
     if not first.text or first.text.isspace():
         return iter(())
-    if "\0" * 2 in first.text[:1000] or first.text[:1000].count("\0") > 2:
+    if first.text.count("\0", 0, 1000) > 100:
         raise BlendError(f"{part.name} is not a table in a known format. Save it as UTF-8 CSV or as Parquet.")
     if re.match(r'\s*\{\s*"', first.text):
         return read_json_lines(part)

@@ -11,6 +11,7 @@ from blend.tables.files import Part
 
 BLOCK_SIZE = 4 << 20
 _SAMPLE_SIZE = 4 << 20
+_ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # Of those that fit, the first: ids are no prose to judge by.
 _LONGEST_CELL = 1000  # In lines.
 
 
@@ -38,7 +39,7 @@ def _encoding(part: Part) -> str:
     sample = part.start(_SAMPLE_SIZE)
     while len(sample) > _SAMPLE_SIZE - 1000 and sample[-1] > 127:  # End on a whole character.
         sample = sample[:-2]
-    match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if match is None:
+    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    if not matches:
         raise BlendError(f"{part.name} is not a table in a known format or encoding. Save it as UTF-8 CSV.")
-    return match.encoding
+    return min((match.encoding for match in matches), key=_ENCODINGS.index)

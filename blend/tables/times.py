@@ -144,7 +144,7 @@ class TimeReader:
 
 
 def sample_times(cells: pl.Series) -> Longs | None:
-    """The times among a column's first cells, whichever of day and month is first. None if it holds other things."""
+    """Roughly the times among a column's first cells, or None if it holds other things."""
     try:
         times = TimeReader(usual_order="day-first").read(cells.head(1000))
     except BlendError:
@@ -181,4 +181,4 @@ def _seconds(dates: pl.Series) -> pl.Series:
 
 
 def _filled(seconds: pl.Series) -> Longs:
-    return (seconds.fill_null(NO_TIME) if seconds.has_nulls() else seconds).to_numpy(writable=True)
+    return (seconds.fill_null(NO_TIME) if seconds.has_nulls() else seconds).to_numpy().copy()

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from base_models.arrays import Codes
 from base_models.compiled import kernel
 from base_models.ratings import UNKNOWN
-from blend.tables.ids import as_text, canonical_ids, without_point
+from blend.tables.ids import as_text, canonical_ids, loosened, without_point
 
 
 class Vocabulary:
@@ -77,22 +77,25 @@ class Vocabulary:
         return vocabulary
 
     @cached_property
-    def unpadded(self) -> "Vocabulary":
-        """The same ids without leading zeros, to notice when a spreadsheet has dropped them."""
-        return Vocabulary(self.texts.str.strip_chars_start("0"))
+    def loose(self) -> "Vocabulary":
+        """The same ids as `loosened` gives them, to notice when a table has mangled them."""
+        return Vocabulary(loosened(self.texts))
 
     def _add(self, ids: pl.Series) -> None:
-        ids = without_point(ids).unique().drop_nulls()
+        ids = without_point(ids)
         new = canonical_ids(ids).drop_nulls()
         if len(self) > 1:
             new = new.filter(pl.Series(self._find(new) == UNKNOWN))
             del self._index
-        if len(self) == 1 and not ids.dtype.is_integer():
+        elif not ids.dtype.is_integer():
             self._integers = False
-        if self._integers:
-            self._integers = bool(new.cast(pl.Int64, strict=False).cast(pl.String).equals(new))
-        text = pl.first()
-        new = new.unique().to_frame("id").sort(text.str.len_bytes(), text).to_series()
+        numbers = new.cast(pl.Int64, strict=False)
+        integers = numbers.cast(pl.String).equals(new)
+        if integers and numbers.to_numpy().min(initial=0) >= 0:  # The same order, found faster.
+            new = numbers.unique().sort().cast(pl.String)
+        else:
+            new = new.unique().to_frame().sort(pl.first().str.len_bytes(), pl.first()).to_series()
+        self._integers &= integers
         self._texts = pl.concat([self._texts, new.alias("")], rechunk=True)
 
     def _find(self, texts: pl.Series) -> Codes:

@@ -5,12 +5,11 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, cast
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from base_models.errors import BlendError
 from blend.storage.atomic import replacing
@@ -45,8 +44,7 @@ def write_table(
         if not heights:
             yield pl.DataFrame()
 
-    paths = [Path(source).expanduser() for source in inputs if isinstance(source, str | os.PathLike)]
-    with replacing(path, paths) as temporary:
+    with replacing(path, inputs) as temporary:
         writer(temporary, counted())
     return sum(heights)
 
@@ -68,19 +66,14 @@ def _write_json_lines(path: Path, frames: Iterator[pl.DataFrame]) -> None:
 
 
 def _write_parquet(path: Path, frames: Iterator[pl.DataFrame]) -> None:
-    first = next(frames)
-    failures: list[BaseException] = []
-
-    def source(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            for frame in chain([first], frames):
-                yield frame.cast(first.schema)
-        except BaseException as error:
-            failures.append(error)
-
-    register_io_source(source, schema=first.schema).sink_parquet(path)
-    if failures:
-        raise failures[0]
+    # polars cannot append to a Parquet file, but it can stream one from pieces on disk.
+    with TemporaryDirectory(dir=path.parent) as folder:
+        pieces = []
+        for number, frame in enumerate(frames):
+            piece = Path(folder, str(number))
+            frame.write_ipc(piece, compression="lz4")
+            pieces.append(pl.scan_ipc(piece, glob=False, hive_partitioning=False))
+        pl.concat(pieces, how="vertical_relaxed", parallel=False).sink_parquet(path, row_group_size=1 << 17)
 
 
 _WRITERS: dict[str, Writer] = {
