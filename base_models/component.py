@@ -37,6 +37,11 @@ class Component:
     def setting_names(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
 
+    @classmethod
+    def default_settings(cls) -> dict[str, Any]:
+        fields = cls.__pydantic_fields__.items()  # type: ignore[attr-defined]
+        return {name: f.get_default(call_default_factory=True) for name, f in fields if not f.is_required()}
+
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.setting_names()}
 
@@ -71,6 +76,7 @@ def _explaining(init: Callable[..., None]) -> Callable[..., None]:
             init(self, **settings)
         except pydantic.ValidationError as error:
             fault = error.errors()[0]
-            raise BlendError(f"{self.kind}: {fault['loc'][0]}={fault['input']!r}: {fault['msg']}.") from None
+            given = "" if fault["type"] == "missing" else f"={fault['input']!r:.80}"
+            raise BlendError(f"{self.kind}: {fault['loc'][0]}{given}: {fault['msg']}.") from None
 
     return checked

@@ -59,7 +59,7 @@ def flatten(value: Any, shared: Mapping[str, object] | None = None) -> State:
             case Ratings():
                 return {"ratings": entries({f: getattr(node, f) for f in node.__dataclass_fields__}, where)}
             case Component():
-                _require_own_name(node)
+                _require_saveable(node)
                 settings, learned = entries(node.settings(), node.kind), entries(node.learned(), node.kind)
                 return {"kind": node.kind, "settings": settings, "learned": learned}
         raise BlendError(f"Cannot save {where}, a {type(node).__name__}: keep arrays, numbers or text.")
@@ -100,7 +100,10 @@ def restore(state: State, shared: Mapping[str, object] | None = None) -> Any:
     return visit(state.tree)
 
 
-def _require_own_name(component: Component) -> None:
+def _require_saveable(component: Component) -> None:
+    for name in vars(component).keys() - set(component.setting_names()):
+        if "_" not in (name[0], name[-1]) and not hasattr(type(component), name):
+            raise BlendError(f"Cannot save {component.kind}.{name}: name what was learned `{name}_`.")
     mine, holder = type(component), registered(component.kind)
     if (mine.__module__, mine.__qualname__) != (holder.__module__, holder.__qualname__):
         raise BlendError(f"The name {component.kind!r} belongs to {holder.__module__}: rename your class.")

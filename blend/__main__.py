@@ -1,0 +1,3 @@
+from blend.cli import main
+
+main()

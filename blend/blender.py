@@ -1,0 +1,55 @@
+"""A stacker for one kind of query, guarded against rows unlike any that it has seen."""
+
+import numpy as np
+from pydantic import InstanceOf
+
+from base_models.arrays import Doubles, Longs, Mask
+from base_models.component import Component
+from blend.intervals import LEVELS, Intervals
+from blend.out_of_fold import Evidence, OutOfFold
+from blend.scale import Scale
+from blend.stackers import Stacker, Trial
+
+STATUSES = ("ok", "unknown_user", "unknown_item", "unknown_both")
+
+
+def status_codes(known_user: Mask, known_item: Mask) -> Longs:
+    """Positions in `STATUSES`."""
+    return ~known_user + 2 * (~known_item).astype(np.int64)
+
+
+def statuses_of(evidence: Evidence) -> Longs:
+    return status_codes(evidence.feature("user_count") > 0, evidence.feature("item_count") > 0)
+
+
+def best_model(oof: OutOfFold) -> str:
+    return oof.model_names[int(np.square(oof.predictions - oof.targets[:, None]).mean(axis=0).argmin())]
+
+
+class Blender(Component):
+    """A stacker with its intervals.
+
+    Where the held-out rows had next to no unknown users, or items, the stacker has learned nothing about
+    them. Such queries get the best single model, and intervals as wide as the ratings' own spread.
+    """
+
+    stacker: InstanceOf[Stacker]
+
+    def fit(self, oof: OutOfFold, scale: Scale) -> Trial:
+        self.stacker_ = self.stacker.unfitted()
+        trial = self.stacker_.fit_on_trial(oof)
+        self.intervals_ = Intervals().fit(oof.take(trial.rows), scale.clip(trial.predictions[trial.chosen]))
+        self.best_model_ = best_model(oof)
+        counts = np.bincount(statuses_of(oof), minlength=len(STATUSES))
+        self.familiar_ = (counts >= max(100, len(oof) / 100)) | (counts == counts.max())
+        self.spreads_ = np.quantile(np.abs(oof.targets - scale.mean), LEVELS)
+        return trial
+
+    def predict(self, evidence: Evidence) -> Doubles:
+        fallback = evidence.predictions[:, evidence.model_names.index(self.best_model_)]
+        return np.where(self.familiar_[statuses_of(evidence)], self.stacker_.predict(evidence), fallback)
+
+    def half_widths(self, evidence: Evidence, predictions: Doubles, level: float) -> Doubles:
+        calibrated = self.intervals_.half_widths(evidence, predictions, level)
+        widest = np.maximum(calibrated, np.interp(level, LEVELS, self.spreads_))
+        return np.where(self.familiar_[statuses_of(evidence)], calibrated, widest)

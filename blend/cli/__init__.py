@@ -1,0 +1,22 @@
+"""The `blend` command. Each command imports the API only when it runs, so `--help` is instant."""
+
+import sys
+
+from blend.cli import evaluating, recommending, reporting, serving, stacking, training
+from blend.cli.app import app
+
+__all__ = ["app", "evaluating", "main", "recommending", "reporting", "serving", "stacking", "training"]
+
+
+def main() -> None:
+    """Exit with 0 when done, 1 when a gate fails, and 2 on bad input or usage."""
+    try:
+        app()
+    except (ValueError, MemoryError) as error:
+        from base_models.errors import BlendError
+        from blend.scoring import GateError
+
+        if not isinstance(error, BlendError | MemoryError):
+            raise
+        print(f"Error: {str(error) or 'out of memory'}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, GateError) else 2)

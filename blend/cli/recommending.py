@@ -1,0 +1,1 @@
+"""The command that makes top-N lists."""

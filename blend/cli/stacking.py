@@ -1,0 +1,1 @@
+"""Commands that blend the predictions of other tools."""

@@ -1,0 +1,44 @@
+"""Reading what a blend trains on: ratings, attributes, and a sample of the queries to come."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from base_models import Pairs
+from base_models.errors import BlendError
+from blend.tables import Columns, RatingTable, Source, read_attributes, read_batches
+
+_LIKE_BATCHES = 8
+
+
+def with_attributes(
+    table: RatingTable, user_features: Source | None, item_features: Source | None
+) -> tuple[RatingTable, list[str] | None]:
+    """The table with attribute matrices, and the items' titles. Ids that have only attributes get codes."""
+    titles = None
+    for side, source in ("user", user_features), ("item", item_features):
+        if source is None:
+            continue
+        attributes, known = read_attributes(source), getattr(table, f"{side}s")
+        if not known.encode(attributes.ids).any():
+            raise BlendError(
+                f"No id in the {side} attributes has a rating: they are like "
+                f"{attributes.ids.head(3).to_list()}, and the rated {side}s like "
+                f"{known.texts.head(3).to_list()}. The id must be the first column."
+            )
+        vocabulary = known.extended(attributes.ids)
+        changes = {f"n_{side}s": len(vocabulary), f"{side}_features": attributes.matrix(vocabulary)}
+        table = replace(table, ratings=replace(table.ratings, **changes), **{f"{side}s": vocabulary})
+        if side == "item":
+            titles = attributes.titles(vocabulary)
+    return table, titles
+
+
+def read_queries(source: Source, table: RatingTable) -> Pairs:
+    """The first two million or so pairs of `source`, in the table's codes. No rating is read."""
+    parts = [
+        (table.users.encode(batch.users), table.items.encode(batch.items), batch.times)
+        for batch in islice(read_batches(source, Columns(), remembered=table.columns), _LIKE_BATCHES)
+    ]
+    return Pairs.of(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,109 @@
+"""Gradient-boosted trees: fitted by LightGBM, kept as arrays and walked by a kernel."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from base_models.arrays import Codes, Doubles, Floats
+from base_models.compiled import kernel
+from base_models.threads import thread_count
+from blend.stackers.corrector import Corrector
+from blend.stackers.rounds import deal
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class GBDT(Corrector, kind="gbdt"):
+    """Boosted trees on the ridge's residual (Friedman, "Greedy Function Approximation", 2001).
+
+    Boosting stops before `n_trees` when a tenth of the users, set aside, no longer gains.
+    """
+
+    n_trees: PositiveInt = 300
+    learning_rate: PositiveFloat = 0.06
+    max_depth: Annotated[int, Field(ge=1, le=10)] = 6
+    n_leaves: Annotated[int, Field(ge=2)] = 31
+    min_leaf_rows: PositiveInt = 100
+    feature_share: Share = 0.3
+
+    def seconds(self, n_rows: int) -> float:
+        return 1 + 2.5e-7 * self.n_trees * n_rows
+
+    def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
+        import lightgbm
+
+        settings = {
+            "objective": "l2",
+            "learning_rate": self.learning_rate,
+            "max_depth": self.max_depth,
+            "num_leaves": self.n_leaves,
+            "min_data_in_leaf": self.min_leaf_rows,
+            "feature_fraction": self.feature_share,
+            "lambda_l2": 100.0,
+            "max_bin": 63,
+            "bin_construct_sample_cnt": 20_000,
+            "use_missing": False,
+            "boost_from_average": False,
+            "seed": self.random_state,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": thread_count(),
+            "verbosity": -1,
+        }
+        aside = deal(users, 10, self.random_state) == 0
+        fitting = lightgbm.Dataset(inputs[~aside], residuals[~aside], params=settings)
+        watched = fitting.create_valid(inputs[aside], residuals[aside], params=settings)
+        stopping = lightgbm.early_stopping(round(2 / self.learning_rate) + 1, verbose=False)
+        booster = lightgbm.train(settings, fitting, self.n_trees, [watched], callbacks=[stopping])
+        self.columns_, self.thresholds_, self.leaves_ = complete_trees(booster, self.max_depth)
+
+    def _correction(self, inputs: Floats) -> Doubles:
+        return walk_trees(inputs, self.columns_, self.thresholds_, self.leaves_, self.max_depth)
+
+
+def complete_trees(booster: Any, depth: int) -> tuple[Codes, Doubles, Doubles]:
+    """A booster's trees, padded to full depth, where node n has the children 2n and 2n + 1.
+
+    Scoring then needs no LightGBM, and walks without a branch, several times faster.
+    """
+    trees = booster.dump_model()["tree_info"]
+    width = 1 << depth
+    columns = np.zeros((len(trees), width), np.int32)
+    thresholds, leaves = np.zeros(columns.shape), np.zeros(columns.shape)
+
+    def place(tree: int, node: dict[str, Any], position: int, levels_left: int) -> None:
+        if "leaf_value" in node:
+            first = (position << levels_left) - width
+            leaves[tree, first : first + (1 << levels_left)] = node["leaf_value"]
+            return
+        columns[tree, position], thresholds[tree, position] = node["split_feature"], node["threshold"]
+        place(tree, node["left_child"], 2 * position, levels_left - 1)
+        place(tree, node["right_child"], 2 * position + 1, levels_left - 1)
+
+    for number, tree in enumerate(trees):
+        place(number, tree["tree_structure"], 1, depth)
+    return columns, thresholds, leaves
+
+
+@kernel
+def walk_trees(inputs: Floats, columns: Codes, thresholds: Doubles, leaves: Doubles, depth: int) -> Doubles:
+    totals = np.zeros(len(inputs))
+    nodes = np.empty(32, np.uint64)
+    one, width = np.uint64(1), np.uint64(1 << depth)
+    # A few rows descend together, so that their loads overlap.
+    for start in range(0, len(inputs), len(nodes)):
+        block, sums = inputs[start : start + len(nodes)], totals[start : start + len(nodes)]
+        for tree in range(len(columns)):
+            column, threshold, leaf = columns[tree], thresholds[tree], leaves[tree]
+            for row in range(len(block)):
+                nodes[row] = one
+            for _ in range(depth):
+                for row in range(len(block)):
+                    node = nodes[row]
+                    nodes[row] = (
+                        node + node + np.uint64(block[row, np.uint32(column[node])] > threshold[node])
+                    )
+            for row in range(len(block)):
+                sums[row] += leaf[nodes[row] - width]
+    return totals

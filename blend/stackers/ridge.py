@@ -1,0 +1,67 @@
+"""Ridge regression from sums of products, so that memory does not grow with the rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from base_models.arrays import Doubles, Longs
+from base_models.threads import even_blocks, parallel_map
+
+_REGS = np.logspace(-7, 1, 17)
+
+
+def moments(design: Callable[[Longs], Doubles], targets: Doubles, parts: Longs, n_parts: int) -> Doubles:
+    """For each part of the rows, Z'Z where Z = [1, design, target]. Centre both roughly beforehand."""
+
+    def of_part(part: int) -> Doubles:
+        rows = np.flatnonzero(parts == part)
+        total = np.zeros(())
+        for start, stop in even_blocks(len(rows), 8192) or [(0, 0)]:
+            block = rows[start:stop]
+            stacked = np.column_stack([np.ones(len(block)), design(block), targets[block]])
+            total = total + stacked.T @ stacked
+        return total
+
+    return np.array(parallel_map(of_part, range(n_parts)))
+
+
+def solve(moment: Doubles, reg: float, non_negative: bool = False) -> Doubles:
+    """[intercept, *weights], penalising each weight by `reg` times its column's sum of squares."""
+    means = moment[0, 1:] / max(moment[0, 0], 1)
+    scatter = moment[1:, 1:] - np.outer(moment[0, 1:], means)
+    squares = np.diag(scatter)[:-1]
+    norms = np.sqrt(np.where(squares > 1e-12 * np.diag(moment)[1:-1], squares, np.inf))
+    gram = scatter[:-1, :-1] / np.outer(norms, norms) + max(reg, 1e-10) * np.eye(len(norms))
+    towards = scatter[:-1, -1] / norms
+    if non_negative:
+        from scipy.optimize import nnls
+
+        root = np.linalg.cholesky(gram)
+        weights = nnls(root.T, np.linalg.solve(root, towards))[0] / norms
+    else:
+        weights = np.linalg.solve(gram, towards) / norms
+    return np.concatenate([[means[-1] - means[:-1] @ weights], weights])
+
+
+def squared_error(moment: Doubles, coefficients: Doubles) -> float:
+    residual = np.append(coefficients, -1)
+    return float(residual @ moment @ residual)
+
+
+def cross_validated_error(parts: Doubles, reg: float, non_negative: bool = False) -> float:
+    total = parts.sum(axis=0)
+    return sum(squared_error(part, solve(total - part, reg, non_negative)) for part in parts)
+
+
+def solve_cross_validated(parts: Doubles, reg: float | None = None, non_negative: bool = False) -> Doubles:
+    """`solve` on all parts. With `reg=None`, use the penalty that best predicts each part from the rest."""
+    if reg is None:
+        reg = float(min(_REGS, key=lambda candidate: cross_validated_error(parts, candidate)))
+    return solve(parts.sum(axis=0), reg, non_negative)
+
+
+def apply(coefficients: Doubles, design: NDArray[np.floating]) -> Doubles:
+    # Not BLAS, whose rounding depends on a row's place in the batch.
+    products: Doubles = np.einsum("ij,j->i", np.ascontiguousarray(design, np.float64), coefficients[1:])
+    return products + float(coefficients[0])

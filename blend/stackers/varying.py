@@ -1,0 +1,80 @@
+"""Linear stackers whose weights vary from row to row."""
+
+import numpy as np
+from pydantic import PositiveInt
+
+from base_models.arrays import Codes, Doubles, Floats, Longs
+from base_models.errors import unknown_name
+from blend.stackers import ridge
+from blend.stackers.corrector import Corrector
+from blend.stackers.rounds import deal
+
+
+class _Varying(Corrector):
+    def _n_model_inputs(self) -> int:
+        """How many of the leading inputs are the blend and the models' differences from it."""
+        return int(np.count_nonzero(self.varied_ <= len(self.model_names_)))
+
+
+class Binned(_Varying, kind="binned"):
+    """A ridge in each of `n_bins` equally full bins, shrunk to the global one ("The BigChaos Solution").
+
+    `by` names a meta-feature. The default is the support, or the blend itself where there are none.
+    """
+
+    n_bins: PositiveInt = 6
+    by: str | None = None
+
+    def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
+        if self.by not in (None, "blend", *self.feature_names_):
+            raise unknown_name("meta-feature", str(self.by), self.feature_names_)
+        names, by = self._input_names(), self.by or "support"
+        self.column_ = names.index(by) if by in names else 0
+        self.edges_ = np.unique(np.quantile(inputs[:, self.column_], np.arange(1, self.n_bins) / self.n_bins))
+        n_bins, width = len(self.edges_) + 1, self._n_model_inputs()
+        cells = self._bins(inputs) * 5 + deal(users, 5, self.random_state)
+        parts = ridge.moments(
+            lambda rows: inputs[rows, :width].astype(float), residuals.astype(float), cells, 5 * n_bins
+        )
+        self.coefficients_ = np.array([ridge.solve_cross_validated(each) for each in np.split(parts, n_bins)])
+
+    def _bins(self, inputs: Floats) -> Longs:
+        return np.searchsorted(self.edges_, inputs[:, self.column_])
+
+    def _correction(self, inputs: Floats) -> Doubles:
+        own = self.coefficients_[self._bins(inputs)]
+        correction: Doubles = own[:, 0] + (own[:, 1:] * inputs[:, : self._n_model_inputs()]).sum(axis=1)
+        return correction
+
+
+class FeatureWeighted(_Varying, kind="feature_weighted"):
+    """Weights that are linear in meta-features (Sill et al., "Feature-Weighted Linear Stacking", 2009).
+
+    Every meta-feature enters as a term of its own, and the `n_features` most promising also multiply the
+    models. Fewer do where the products would pass 400 columns.
+    """
+
+    n_features: PositiveInt = 8
+
+    def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
+        width = self._n_model_inputs()
+        models = inputs[:, :width]
+        agreement = (models * residuals[:, None]).T @ inputs
+        noise = np.square(models * residuals[:, None]).T @ np.square(inputs) + 1e-9
+        promise = (np.square(agreement) / noise).sum(axis=0)
+        promise[1:width] = -1  # Of the models' own columns, only the blend may act as a meta-feature.
+        n_chosen = min(self.n_features, 400 // width, inputs.shape[1] - width + 1)
+        self.chosen_ = np.argsort(-promise, kind="stable")[:n_chosen]
+        hands = deal(users, 5, self.random_state)
+        parts = ridge.moments(lambda rows: self._design(inputs[rows]), residuals.astype(float), hands, 5)
+        self.coefficients_ = ridge.solve_cross_validated(parts)
+
+    def _design(self, inputs: Floats) -> Doubles:
+        width = self._n_model_inputs()
+        products = inputs[:, self.chosen_, None] * inputs[:, None, :width]
+        return np.concatenate(
+            [inputs, products.reshape(len(inputs), len(self.chosen_) * width)], axis=1, dtype=np.float64
+        )
+
+    def _correction(self, inputs: Floats) -> Doubles:
+        return ridge.apply(self.coefficients_, self._design(inputs))

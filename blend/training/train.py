@@ -1,0 +1,158 @@
+"""Probe, then retrain: predict held-out rows, fit stackers on them, and refit the models on everything."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from base_models import Model, Ratings
+from base_models.errors import BlendError
+from base_models.threads import parallel_map, serial_blas
+from blend.blender import Blender
+from blend.ensemble import Ensemble, horizon_of
+from blend.leaderboard import SCHEMA, build_leaderboard
+from blend.meta_features import MetaFeatures
+from blend.out_of_fold import OutOfFold
+from blend.progress import Progress
+from blend.recipes.recipe import Recipe
+from blend.runners import Runner
+from blend.scale import Scale
+from blend.seeds import derive_seed
+from blend.stackers import Stacker, Trial
+from blend.storage.cache import JobCache
+from blend.training.budget import fit_seconds, stacking_seconds
+from blend.training.dispatch import Dispatcher
+from blend.training.jobs import Job, Result, Workload, fitted_model
+from blend.training.pruning import needed_models
+from blend.training.views import Outside, gather_views
+from blend.validation import default_scheme, make_folds
+
+
+@dataclass(frozen=True)
+class Trained:
+    ensemble: Ensemble
+    recipe: Recipe
+    """As it was run: with its validation scheme, and without the models that there was no time for."""
+    leaderboard: pl.DataFrame
+    oof: OutOfFold | None
+    trial: Trial | None
+
+
+def train(
+    ratings: Ratings,
+    recipe: Recipe,
+    *,
+    seed: int,
+    runner: Runner,
+    cache: JobCache,
+    progress: Progress,
+    outside: Outside,
+    deadline: float | None = None,
+) -> Trained:
+    """Train `recipe` on raw ratings. Models that would overrun the monotonic `deadline` are left out."""
+    if not recipe.models:
+        raise BlendError("A blend needs at least one model.")
+    if outside and recipe.stacker is None:
+        raise BlendError("Outside predictions need a stacker to join a blend.")
+    recipe = recipe.named_apart()
+    for name in outside.keys() & {model.label for model in recipe.models}:
+        raise BlendError(f"The outside column {name!r} has the name of one of the blend's models. Rename it.")
+    with serial_blas:
+        if recipe.stacker is None:
+            dispatcher = Dispatcher(Workload(ratings, [], seed), runner, cache, progress)
+            ensemble, _ = _refit(dispatcher, recipe.models, None, {}, [])
+            return Trained(ensemble, recipe, pl.DataFrame(schema=SCHEMA), None, None)
+        scheme = recipe.validation or default_scheme(ratings)
+        folds = make_folds(ratings, scheme, recipe.n_folds, recipe.held_out_rows, seed)
+        n_held = sum(len(fold.held) for fold in folds)
+        progress.say(f"Validation {scheme}: {n_held:,} ratings held out in {len(folds)} fold(s).")
+        dispatcher = Dispatcher(Workload(ratings, folds, seed), runner, cache, progress)
+        return _stack(dispatcher, recipe.unfitted(validation=scheme), recipe.stacker, outside, deadline)
+
+
+def _stack(
+    dispatcher: Dispatcher, recipe: Recipe, stacker: Stacker, outside: Outside, deadline: float | None
+) -> Trained:
+    workload = dispatcher.workload
+    if deadline is None:
+        results = dispatcher.run(_fold_jobs(workload, [recipe.meta_features, *recipe.models]), "Folds")
+    else:
+        results = _run_folds_until(deadline, dispatcher, recipe)
+    models = [model for model in recipe.models if Job(model, 0) in results]
+    views = gather_views(
+        workload, recipe.meta_features, models, results, outside, recipe.validation == "future"
+    )
+    seconds = _seconds_by_model(results)
+    del results
+
+    oof = views["main"]
+    needed = (
+        needed_models(views.values(), (m.label for m in models)) if recipe.prune else set(oof.model_names)
+    )
+    seeded = stacker.unfitted(random_state=derive_seed(workload.seed, stacker.random_state))
+    blenders = {kind: Blender(stacker=seeded) for kind in views}
+    scale = Scale.of(workload.ratings.values)
+    with dispatcher.progress.bar("Stackers"):
+        trial, *_ = parallel_map(
+            lambda kind: blenders[kind].fit(views[kind].only(needed), scale), list(views)
+        )
+    views.clear()
+
+    kept = [model for model in models if model.label in needed]
+    ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features, blenders, list(outside))
+    seconds.update(refit_seconds)
+    leaderboard = build_leaderboard(oof, trial, needed, seconds, scale.clip)
+    return Trained(ensemble, recipe.unfitted(models=models), leaderboard, oof, trial)
+
+
+def _fold_jobs(workload: Workload, models: list[Model]) -> list[Job]:
+    return [Job(model, fold) for model in models for fold in range(len(workload.folds))]
+
+
+def _run_folds_until(deadline: float, dispatcher: Dispatcher, recipe: Recipe) -> dict[Job, Result]:
+    """Take the models in turn, correcting the estimates of their cost by the pace so far."""
+    ratings, n_folds = dispatcher.workload.ratings, len(dispatcher.workload.folds)
+    results = dispatcher.run(_fold_jobs(dispatcher.workload, [recipe.meta_features]), "Features")
+    started, estimated = time.monotonic(), 0.0  # Estimates are of one fit of each model taken so far.
+    for model in recipe.models:
+        pace = (time.monotonic() - started + 1) / (estimated * n_folds + 1)
+        own = fit_seconds(model, ratings)
+        to_come = pace * (own * (n_folds + 1) + estimated) + stacking_seconds(recipe, ratings)
+        if estimated and time.monotonic() + to_come > deadline:
+            dispatcher.progress.say(f"Leaving out {model.label}, for which there is no time.")
+            continue
+        results |= dispatcher.run(_fold_jobs(dispatcher.workload, [model]), model.label)
+        estimated += own
+    return results
+
+
+def _refit(
+    dispatcher: Dispatcher,
+    models: list[Model],
+    meta_features: MetaFeatures | None,
+    blenders: Mapping[str, Blender],
+    outside_names: list[str],
+) -> tuple[Ensemble, Counter[str]]:
+    results = dispatcher.run([Job(model, None) for model in [*models, meta_features] if model], "Final fit")
+    scale, history = dispatcher.workload.fitting_rows(None)
+    fitted = {job.model: fitted_model(result, history) for job, result in results.items()}
+    ensemble = Ensemble(
+        scale=scale,
+        history=history,
+        models=[fitted[model] for model in models],
+        meta_features=fitted.get(meta_features),  # type: ignore[arg-type]
+        blenders=dict(blenders),
+        outside_names=outside_names,
+        time_span=dispatcher.workload.ratings.time_span,
+        horizon=horizon_of(dispatcher.workload.ratings),
+    )
+    return ensemble, _seconds_by_model(results)
+
+
+def _seconds_by_model(results: Mapping[Job, Result]) -> Counter[str]:
+    seconds: Counter[str] = Counter()
+    for job, result in results.items():
+        seconds[job.model.label] += result["seconds"]
+    return seconds
