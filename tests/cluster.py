@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 
 import pytest
 
@@ -27,25 +26,29 @@ class Cluster:
         self.folder = folder
         self.processes = []
         self.workers = {}
-        self.client = None
+        self.client = self.scheduler = None
 
-    def start_scheduler(self):
+    def _start_scheduler(self):
         from distributed import Client
 
-        note = self.folder / "scheduler.json"
+        note = self.folder / f"scheduler-{len(self.processes)}.json"
         self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", note)
         wait_until(lambda: note.exists() and note.read_text().endswith("}"))
         self.address = json.loads(note.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)
 
-    def fill(self, n_workers=2):
-        """Start workers, or replace those that a test killed."""
+    def fill(self, n_workers):
+        """Start processes, or replace those that a test killed, until there are at least `n_workers`."""
+        if self.scheduler is None or self.scheduler.poll() is not None:
+            self.stop()
+            self._start_scheduler()
         self.workers = {pid: worker for pid, worker in self.workers.items() if worker.poll() is None}
         while len(self.workers) < n_workers:
             options = "--nthreads", "1", "--no-nanny", "--local-directory", self.folder
             worker = self._start("worker", self.address, *options)
             self.workers[worker.pid] = worker
-        wait_until(lambda: len(self.client.nthreads()) == n_workers)
+        wait_until(lambda: len(self.client.nthreads()) == len(self.workers))
+        return self
 
     def kill_worker(self, pid):
         self.workers[pid].kill()
@@ -66,24 +69,15 @@ class Cluster:
         return self.processes[-1]
 
 
-@contextmanager
-def running_scheduler(folder):
-    started = Cluster(folder)
-    try:
-        started.start_scheduler()
-        yield started
-    finally:
-        started.stop()
-
-
 @pytest.fixture(scope="module")
-def scheduler_process(tmp_path_factory):
-    with running_scheduler(tmp_path_factory.mktemp("cluster")) as started:
-        yield started
+def lasting_cluster(tmp_path_factory):
+    """Keeps the processes from one test to the next."""
+    started = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield started
+    started.stop()
 
 
 @pytest.fixture
-def cluster(scheduler_process):
-    """Two live workers. Import `scheduler_process` along with this fixture."""
-    scheduler_process.fill()
-    return scheduler_process
+def cluster(lasting_cluster):
+    """Two live workers. Import `lasting_cluster` along with this fixture."""
+    return lasting_cluster.fill(2)

@@ -4,14 +4,17 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from itertools import count, islice
 
 import numpy as np
 import pytest
-from cluster import cluster, running_scheduler, scheduler_process, wait_until  # noqa: F401
+from cluster import cluster, lasting_cluster, wait_until  # noqa: F401
 
+from base_models import Baseline
 from base_models.errors import BlendError
 from base_models.threads import thread_count
+from blend import Blend, generate_ratings, load, model
 from blend.runners import cluster as cluster_module
 from blend.runners import open_runner
 
@@ -47,6 +50,15 @@ with open_runner(None, sys.argv[1]) as runner:
 def held_pieces(cluster):
     names = cluster.client.run(lambda dask_worker: list(dask_worker.plugins))
     return [name for plugins in names.values() for name in plugins if name.startswith("rating-blend")]
+
+
+@contextmanager
+def busy_workers(cluster):
+    """Asserts that both workers run something in the enclosed block."""
+    before = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    yield
+    after = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert [after[worker] > before[worker] for worker in before] == [True, True]
 
 
 def test_shared_data_reaches_each_worker_once_and_writable(cluster, monkeypatch):
@@ -102,29 +114,57 @@ def test_a_scripts_own_model_works_and_a_killed_client_leaves_no_data(cluster):
     wait_until(lambda: not held_pieces(cluster))
 
 
-def test_a_run_outlives_all_of_its_first_workers(cluster):
-    def work(shared, task):
-        time.sleep(0.01)
-        return shared + task
+def test_a_blend_trains_and_scores_on_both_workers_as_it_does_locally(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "BATCH_ROWS", 250)
+    ratings, models = generate_ratings(3000), [Baseline(), Baseline(name="items", method="item_mean")]
+    local = Blend(models, "linear", "random", cache=False).fit(ratings)
 
+    with busy_workers(cluster):
+        remote = Blend(models, "linear", "random", cache=False, scheduler=cluster.address).fit(ratings)
+    remote.save(tmp_path)
+    with busy_workers(cluster):
+        predictions = load(tmp_path, scheduler=cluster.client).predict(ratings)
+    np.testing.assert_array_equal(predictions, local.predict(ratings))
+
+
+def test_a_worker_killed_in_the_middle_of_a_fit_loses_nothing(cluster):
+    victim = min(cluster.workers)
+
+    class Fatal(Baseline):
+        def _fit(self, ratings):
+            if os.getpid() == victim:
+                os.kill(victim, signal.SIGKILL)
+            super()._fit(ratings)
+
+    ratings = generate_ratings(3000)
+    local, remote = (
+        Blend([Fatal()], "linear", "random", cache=False, scheduler=scheduler).fit(ratings)
+        for scheduler in (None, cluster.address)
+    )
+    assert cluster.workers[victim].wait(30) == -signal.SIGKILL
+    np.testing.assert_array_equal(remote.predict(ratings), local.predict(ratings))
+
+
+def test_with_no_workers_left_a_new_run_is_refused_and_one_under_way_waits(lasting_cluster, monkeypatch):
+    cluster = lasting_cluster.fill(1)
     with open_runner(None, cluster.address) as runner:
-        results = runner.map(work, 100, range(20))
+        results = runner.map(lambda shared, task: shared + task, 100, range(20))
         first = list(islice(results, 3))
         for pid in cluster.workers:
             cluster.kill_worker(pid)
-        cluster.fill()
+        cluster.fill(0)
+        monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0)
+        with pytest.raises(BlendError, match="has no workers"), open_runner(None, cluster.client):
+            pass
+        cluster.fill(1)
         assert [*first, *results] == list(range(100, 120))
 
 
-def test_a_scheduler_without_workers_or_that_dies_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.2)
-    with running_scheduler(tmp_path) as empty:
-        with pytest.raises(BlendError, match="has no workers"), open_runner(None, empty.client):
-            pass
-        empty.fill(1)
-        with pytest.raises(BlendError, match="stopped serving"), open_runner(None, empty.client) as runner:
-            for _ in runner.map(max, 0, count()):
-                empty.scheduler.kill()
+def test_a_scheduler_that_dies_is_an_error(lasting_cluster):
+    cluster = lasting_cluster.fill(1)
+    with pytest.raises(BlendError, match="stopped serving"), open_runner(None, cluster.client) as runner:
+        for _ in runner.map(max, 0, count()):
+            cluster.scheduler.kill()
 
 
 def test_an_unreachable_scheduler_is_an_error(monkeypatch):
