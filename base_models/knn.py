@@ -1,19 +1,21 @@
 """Item and user neighbourhoods: a baseline plus the weighted mean of the nearest residuals."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.sparse import csr_array, vstack
 
-from base_models.arrays import Floats, Longs, Mask
+from base_models.arrays import Codes, Floats, Longs, Mask
 from base_models.baseline import Baseline
 from base_models.compiled import kernel
 from base_models.model import Cost, Forecast, Model
 from base_models.nearest import Clock, Lists, Nearest, find_nearest
-from base_models.ratings import DAY, Pairs, Ratings
-from base_models.similarity import SIMILARITY_OF_LEVEL, Residuals, link, link_counts, neighbor_lists
+from base_models.ratings import DAY, Groups, Pairs, Ratings
+from base_models.similarity import SIMILARITY_OF_LEVEL, link_counts, neighbor_lists
 from base_models.threads import even_blocks, run_blocks
+
+Similarity = Literal["agreement", "cosine", "pearson", "shrunk_pearson"]
 
 _MOST_LINKS = 40_000_000  # Five bytes each.
 _STALE_SHARE = 0.2
@@ -24,9 +26,12 @@ class ItemKNN(Model):
     """b_ui + sum of w_j z_uj / (reg + sum of w_j), over the `n_neighbors` items of u with the largest w_j.
 
     z is the residual of a `Baseline`, and w_j is the similarity of i and j raised to `power` (Koren,
-    "Factorization Meets the Neighborhood", 2008). `pearson` is the cosine of the residuals of the n users who
-    rated both, `shrunk_pearson` multiplies it by (n - 1) / (n - 1 + shrinkage), and `cosine` takes its norms
-    over all of each item's ratings. Only positive similarities with n > 1 count.
+    "Factorization Meets the Neighborhood", 2008). Items need two common users to be similar.
+
+    - `cosine`: of the two items' residuals, a missing one counting as 0.
+    - `agreement`: that cosine of tanh(1.5 z) + 0.15, which mutes outliers and credits sharing users at all.
+    - `pearson`: the cosine over their n common users alone.
+    - `shrunk_pearson`: that times (n - 1) / (n - 1 + shrinkage).
 
     Time decay multiplies w_j by 1 + time_boost * mean of 1 / (1 + dt / scale) over `time_scales`, where dt is
     the seconds between the query and the rating. It fades to 1 for remote or missing dates, and
@@ -36,14 +41,14 @@ class ItemKNN(Model):
     `max_links` similarities of five bytes, and fewer where all would pass 200 MB.
     """
 
-    similarity: Literal["cosine", "pearson", "shrunk_pearson"] = "shrunk_pearson"
-    n_neighbors: PositiveInt = 30
-    shrinkage: NonNegativeFloat = 100.0
+    similarity: Similarity = "agreement"
+    n_neighbors: PositiveInt = 20
+    shrinkage: NonNegativeFloat = 150.0
     power: PositiveFloat = 2.0
-    reg: NonNegativeFloat = 0.02
-    time_boost: NonNegativeFloat = 0.0
-    time_scales: tuple[PositiveFloat, ...] = (1.0, 300.0, 30.0 * DAY)
-    max_links: PositiveInt = 1024
+    reg: NonNegativeFloat = 0.03
+    time_boost: NonNegativeFloat = 4.0
+    time_scales: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (1.0, 300.0, 30.0 * DAY)
+    max_links: PositiveInt = 256
 
     compares_users: ClassVar[bool] = False
 
@@ -64,7 +69,7 @@ class ItemKNN(Model):
             self.lists_ = vstack([old, self._neighbor_lists(np.flatnonzero(stale))], format="csr")[rows]
 
     def _predict(self, pairs: Pairs) -> Forecast:
-        return self._correct(self.baseline_._predict(pairs), pairs, self._grouped(self.compares_users))
+        return self._correct(self.baseline_._predict(pairs), pairs)
 
     def cost(self, ratings: Ratings) -> Cost:
         compared, linking = self._counts(ratings)
@@ -82,44 +87,59 @@ class ItemKNN(Model):
     def _width(self, n_compared: int) -> int:
         return max(1, min(self.max_links, n_compared, _MOST_LINKS // n_compared))
 
-    def _grouped(self, by_item: bool) -> Residuals:
-        users, items = self.baseline_.user_bias_ + np.float32(self.baseline_.mean_), self.baseline_.item_bias_
-        if by_item:
-            return Residuals(*self.history_.by_item, items, users)
-        return Residuals(*self.history_.by_user, users, items)
+    def _biases(self) -> tuple[Floats, Floats]:
+        """The baseline's biases of the side that is compared, and of the side that links it."""
+        biases = self.baseline_.item_bias_, self.baseline_.user_bias_
+        return biases[::-1] if self.compares_users else biases
 
     def _neighbor_lists(self, codes: Longs) -> csr_array:
-        compared, linking = self._counts(self.history_)
-        groups = self._grouped(not self.compares_users)
-        norms: Literal["common", "whole"] = "whole" if self.similarity == "cosine" else "common"
-        shrinkage = self.shrinkage if self.similarity == "shrunk_pearson" else 0.0
+        (counts, linking_counts), (bias, linking_bias) = self._counts(self.history_), self._biases()
+        starts, others, values = self.history_.by_user if self.compares_users else self.history_.by_item
+        residuals = values - np.repeat(bias + np.float32(self.baseline_.mean_), counts)
+        residuals -= linking_bias[others]
+        if self.similarity == "agreement":
+            residuals *= np.float32(1.5)
+            np.tanh(residuals, out=residuals)
+            residuals += np.float32(0.15)
         return neighbor_lists(
-            groups, link(groups, linking), codes, self._width(len(compared)), norms, shrinkage
+            Groups(starts, others, residuals),
+            linking_counts,
+            codes,
+            self._width(len(counts)),
+            common_norms=self.similarity in ("pearson", "shrunk_pearson"),
+            shrinkage=self.shrinkage if self.similarity == "shrunk_pearson" else 0.0,
         )
 
-    def _correct(self, values: Floats, pairs: Pairs, groups: Residuals) -> Forecast:
-        """Add to `values` what the neighbours among `groups` say."""
+    def _correct(self, values: Floats, pairs: Pairs) -> Forecast:
+        """Add to `values` what the neighbours say."""
         owners, targets = (pairs.items, pairs.users) if self.compares_users else (pairs.users, pairs.items)
+        groups = self.history_.by_item if self.compares_users else self.history_.by_user
         weights = SIMILARITY_OF_LEVEL ** np.float32(self.power)
         lists = Lists(self.lists_.indptr, self.lists_.indices, self.lists_.data, weights)
-        boost = self.time_boost if self.time_scales else 0.0
-        rows = self.history_.item_order if self.compares_users and boost else _SAME_ROWS
-        clock = Clock(self.history_.times, rows, 1 / np.array(self.time_scales, np.float32), boost)
+        time_rows = self.history_.item_order if self.compares_users and self.time_boost else _SAME_ROWS
+        rates = np.reciprocal(self.time_scales, dtype=np.float32)
+        clock = Clock(self.history_.times, time_rows, rates, self.time_boost)
         order, results = np.argsort(owners), np.empty((4, len(pairs)), np.float32)
         k = min(self.n_neighbors, self.max_links)
 
         def answer(start: int, stop: int) -> None:
             rows = order[start:stop]
             nearest = find_nearest(owners[rows], targets[rows], pairs.times[rows], groups, lists, clock, k)
-            results[:, rows] = self._interpolate(nearest, pairs.times[rows])
+            residuals = self._residuals(owners[rows], groups, nearest)
+            results[:, rows] = self._interpolate(nearest, residuals, pairs.times[rows], clock)
 
         run_blocks(answer, even_blocks(len(pairs), 2048))
         correction, weight, spread, best = results
         signals = {"weight": weight, "spread": spread, "best_similarity": best}
         return Forecast(values + correction, best > 0, signals)
 
-    def _interpolate(self, nearest: Nearest, times: Longs) -> Floats:
-        return summarise(nearest, self.reg)
+    def _residuals(self, owners: Codes, groups: Groups, nearest: Nearest) -> Floats:
+        bias, owner_bias = self._biases()
+        offsets = owner_bias[owners, None] + np.float32(self.baseline_.mean_)
+        return np.asarray(groups.values.take(nearest.entries) - bias.take(nearest.items) - offsets)
+
+    def _interpolate(self, nearest: Nearest, residuals: Floats, times: Longs, clock: Clock) -> Floats:
+        return summarise(nearest, residuals, self.reg)
 
 
 class UserKNN(ItemKNN):
@@ -128,17 +148,23 @@ class UserKNN(ItemKNN):
     Where comparing all users would cost too much, only each item's most active users serve as neighbours.
     """
 
+    similarity: Similarity = "shrunk_pearson"
+    n_neighbors: PositiveInt = 50
+    power: PositiveFloat = 1.5
+    time_boost: NonNegativeFloat = 0.0
+    max_links: PositiveInt = 1024
+
     compares_users: ClassVar[bool] = True
 
 
 @kernel
-def summarise(nearest: Nearest, reg: float) -> Floats:
+def summarise(nearest: Nearest, residuals: Floats, reg: float) -> Floats:
     """Four rows: the damped mean residual, the weight sum, the residuals' spread, and the best similarity."""
     results = np.zeros((4, len(nearest.counts)), np.float32)
     for query, count in enumerate(nearest.counts):
         total = first = second = 0.0
         for n in range(count):
-            weight, value = nearest.weights[query, n], nearest.residuals[query, n]
+            weight, value = nearest.weights[query, n], residuals[query, n]
             total, first, second = total + weight, first + weight * value, second + weight * value * value
         if total > 0:
             results[0, query], results[1, query] = first / (total + reg), total

@@ -6,8 +6,8 @@ import numpy as np
 
 from base_models.arrays import Codes, Floats, Longs
 from base_models.compiled import inlined, kernel
-from base_models.ratings import NO_TIME
-from base_models.similarity import Levels, Residuals, residual
+from base_models.ratings import NO_TIME, Groups
+from base_models.similarity import Levels
 
 
 class Lists(NamedTuple):
@@ -20,7 +20,7 @@ class Lists(NamedTuple):
 
 
 class Clock(NamedTuple):
-    """A rating made dt seconds from the query weighs 1 + boost * mean of 1 / (1 + dt * rate) times more."""
+    """A rating made dt seconds from the query has its weight multiplied by 1 + boost * `closeness`."""
 
     times: Longs
     rows: Codes
@@ -34,19 +34,28 @@ class Nearest(NamedTuple):
 
     counts: Codes
     items: Codes
+    entries: Codes
+    """Where in the groups each rating is. Like `items` it is 0 when unfilled, so it can index arrays."""
     levels: Levels
     weights: Floats
-    residuals: Floats
     times: Longs
+    """`NO_TIME` throughout where time plays no part in the query."""
 
 
 def find_nearest(
-    users: Codes, items: Codes, times: Longs, by_user: Residuals, lists: Lists, clock: Clock, k: int
+    users: Codes, items: Codes, times: Longs, by_user: Groups, lists: Lists, clock: Clock, k: int
 ) -> Nearest:
     """The neighbourhoods of the queries. It is fastest when each user's queries are adjacent."""
-    columns = np.int32, np.uint8, np.float32, np.float32, np.int64
-    nearest = Nearest(np.empty(len(users), np.int32), *(np.empty((len(users), k), t) for t in columns))  # type: ignore[arg-type]
-    entry_of = np.zeros(len(by_user.other_bias), np.int32)
+    shape = len(users), k
+    nearest = Nearest(
+        counts=np.empty(len(users), np.int32),
+        items=np.zeros(shape, np.int32),
+        entries=np.zeros(shape, np.int32),
+        levels=np.empty(shape, np.uint8),
+        weights=np.empty(shape, np.float32),
+        times=np.empty(shape, np.int64),
+    )
+    entry_of = np.zeros(len(lists.starts), np.int32)
     _find(users, items, times, by_user, lists, clock, entry_of, nearest)
     return nearest
 
@@ -57,16 +66,28 @@ def seconds_apart(first: int, second: int) -> np.float32:
     return np.float32(1e30) if first == NO_TIME or second == NO_TIME else np.float32(abs(first - second))
 
 
-@kernel
-def _threshold(weights: Floats, n: int, k: int) -> int:
-    """The bits of a weight that at least k of the first n reach and at most k exceed, by bisection."""
-    bits, low, high = weights.view(np.int32), 0, 0x7F800000
+@inlined
+def closeness(gaps: Floats, n: int, rates: Floats, out: Floats) -> None:
+    """The mean over the rates of 1 / (1 + gap * rate), for the first n gaps."""
+    share = np.float32(1 / len(rates))
+    for position in range(n):
+        out[position] = 0
+    for rate in rates:
+        for position in range(n):
+            out[position] += share / (np.float32(1) + gaps[position] * rate)
+
+
+@inlined
+def _threshold(bits: Codes, n: int, k: int) -> int:
+    """What k or more of the first n reach and at most k exceed. Positive floats sort as their bits."""
+    low, high = 0, 0x7F800000
     while high - low > 1:
         middle, reached = np.int32((low + high) >> 1), np.int32(0)
         for position in range(n):
             reached = np.int32(reached + (bits[position] >= middle))
         if reached == k:
-            return int(middle)
+            low = int(middle)
+            break
         low, high = (int(middle), high) if reached > k else (low, int(middle))
     return low
 
@@ -76,15 +97,15 @@ def _find(
     users: Codes,
     items: Codes,
     times: Longs,
-    by_user: Residuals,
+    by_user: Groups,
     lists: Lists,
     clock: Clock,
     entry_of: Codes,
     nearest: Nearest,
 ) -> None:
-    k, room = nearest.items.shape[1], len(entry_of) + 1
+    k, room = nearest.items.shape[1], len(entry_of)
     hits, hit_times = np.empty(room, np.int64), np.empty(room, np.int64)
-    weights, gaps, boosts = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room, np.float32)
+    weights, gaps, close = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room, np.float32)
     bits, neighbors = weights.view(np.int32), lists.neighbors
     for query, user in enumerate(users):
         # `entry_of` holds one more than the entry, and is never cleared: only this user's range counts.
@@ -100,7 +121,8 @@ def _find(
             if n_hits == wanted:
                 break
             hits[np.uint64(n_hits)] = position
-            n_hits += np.uint64(entry_of[np.uint32(neighbors[position])] - 1 - first) < np.uint64(n_rated)
+            offset = entry_of[np.uint32(neighbors[position])] - 1 - first
+            n_hits += bool(np.uint64(offset) < np.uint64(n_rated))
 
         for hit in range(n_hits):
             weights[hit], hit_times[hit] = lists.weight_of_level[lists.levels[hits[hit]]], NO_TIME
@@ -108,16 +130,13 @@ def _find(
             for hit in range(n_hits):
                 entry = entry_of[neighbors[hits[hit]]] - 1
                 hit_times[hit] = clock.times[clock.rows[entry] if len(clock.rows) else entry]
-                gaps[hit], boosts[hit] = seconds_apart(times[query], hit_times[hit]), 1
-            share = np.float32(clock.boost / len(clock.rates))
-            for rate in clock.rates:
-                for hit in range(n_hits):
-                    boosts[hit] += share / (np.float32(1) + gaps[hit] * rate)
+                gaps[hit] = seconds_apart(times[query], hit_times[hit])
+            closeness(gaps, n_hits, clock.rates, close)
             for hit in range(n_hits):
-                weights[hit] *= boosts[hit]
+                weights[hit] *= np.float32(1) + np.float32(clock.boost) * close[hit]
 
         if n_hits > k:
-            threshold, n_ties, n_kept = _threshold(weights, n_hits, k), k, 0
+            threshold, n_ties, n_kept = _threshold(bits, n_hits, k), k, 0
             for hit in range(n_hits):
                 n_ties -= bits[hit] > threshold
             for hit in range(n_hits):
@@ -130,5 +149,5 @@ def _find(
             item = nearest.items[query, hit] = neighbors[hits[hit]]
             nearest.levels[query, hit] = lists.levels[hits[hit]]
             nearest.weights[query, hit] = weights[hit]
-            nearest.residuals[query, hit] = residual(by_user, user, entry_of[item] - 1)
+            nearest.entries[query, hit] = entry_of[item] - 1
             nearest.times[query, hit] = hit_times[hit]
