@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from base_models.factorisation.descent import DescentModel, descend
-from base_models.factorisation.grid import Grid
+from base_models.factorisation.descent import DescentModel
 from base_models.factorisation.ridge import Penalty
 from base_models.model import Cost
 from base_models.ratings import Ratings
@@ -21,18 +20,14 @@ class BiasedMF(DescentModel):
     def _fit(self, ratings: Ratings) -> None:
         rng = np.random.default_rng(self.random_state)
         self._start(ratings, rng)
-        grid, (users, items) = Grid(ratings, rng), self._sides()
-        for epoch in self._epochs(ratings):
-            steps = epoch.user_steps, epoch.item_steps
-            self.curve_[epoch.number] = grid.sweep(descend, *users, *items, *steps, np.float32(self.mean_))
+        self._descend(ratings, rng, self._epochs(ratings))
 
     def _penalties(self, ratings: Ratings) -> list[Penalty]:
         penalties = super()._penalties(ratings)
         return penalties if self.biases else [penalty.with_fixed_bias() for penalty in penalties]
 
     def cost(self, ratings: Ratings) -> Cost:
-        rows = ratings.n_users + ratings.n_items
         return Cost(
-            seconds=(5e-9 + 1.2e-10 * self.n_factors) * (self.n_epochs + 2) * len(ratings),
-            memory=14.0 * len(ratings) + (4.0 * self.n_factors + 100) * rows,
+            seconds=(6e-9 + 2e-10 * self.n_factors) * (self.n_epochs + 1) * len(ratings),
+            memory=14.0 * len(ratings) + self._factor_bytes(ratings.n_users + ratings.n_items),
         )

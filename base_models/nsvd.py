@@ -1,37 +1,38 @@
-"""Matrix factorisation with no factors of the user's own."""
+"""Matrix factorisation in which users have no factors of their own."""
 
-from collections.abc import Iterator
+from typing import ClassVar
 
-import numpy as np
+from pydantic import PositiveInt
 
 from base_models.arrays import Floats
 from base_models.baseline import Baseline
-from base_models.factorisation.descent import Epoch
 from base_models.factorisation.implicit import ImplicitModel
-from base_models.factorisation.model import T
+from base_models.model import Cost
 from base_models.ratings import Ratings
 
-T.update(res=1.0)
+# Halving the residuals penalises w_j four times as much as y_j.
+_RESIDUAL_SCALE = 0.5
 
 
 class NSVD(ImplicitModel):
     """mean + b_u + b_i + q_i . sum of (y_j + (r_uj - baseline_uj) w_j) over the user's items / sqrt(n_u).
 
     Paterek's NSVD ("Improving Regularized Singular Value Decomposition", 2007) in the form that Koren calls
-    Asymmetric-SVD (2008). An unseen user or item has zero bias and factors. Memory is `n_factors` numbers per
-    user and three times that per item; fitting adds as much again per user and 16 bytes a rating.
+    Asymmetric-SVD (2008). An unseen user or item has zero bias and factors; `update` adds a ridge correction
+    to the sum. Memory is `n_factors` numbers per user and three times that per item; fitting adds as much
+    again per user and 16 bytes a rating.
     """
 
-    def _implicit_epochs(self, ratings: Ratings, rng: np.random.Generator, n_tables: int = 2) -> Iterator[Epoch]:
-        rated, residuals = np.flatnonzero(ratings.user_counts), self._residuals(ratings)
-        for epoch in super()._implicit_epochs(ratings, rng, n_tables):
-            if epoch.number:
-                self._describe(ratings, rated, residuals)
-            yield epoch
-        self._describe(ratings, rated, residuals)
+    n_factors: PositiveInt = 48
 
-    def _own_variance(self, ratings: Ratings) -> Floats:
-        return np.zeros(ratings.n_users, np.float32)
+    _noise_share: ClassVar[float] = 0.46
+    _own_share: ClassVar[float] = 0.0
 
     def _residuals(self, ratings: Ratings) -> Floats:
-        return np.float32(T["res"]) * (ratings.values - Baseline().fit(ratings).predict(ratings.pairs))
+        return _RESIDUAL_SCALE * (ratings.values - Baseline().fit(ratings).predict(ratings.pairs))
+
+    def cost(self, ratings: Ratings) -> Cost:
+        return Cost(
+            seconds=(1e-8 + 6e-10 * self.n_factors) * (self.n_epochs + 1) * len(ratings),
+            memory=36.0 * len(ratings) + self._factor_bytes(2 * ratings.n_users + 3 * ratings.n_items),
+        )

@@ -1,6 +1,8 @@
 """Matrix factorisation that also learns from which items a user rated."""
 
 from base_models.factorisation.implicit import ImplicitModel
+from base_models.model import Cost
+from base_models.ratings import Ratings
 
 
 class SVDpp(ImplicitModel):
@@ -10,3 +12,9 @@ class SVDpp(ImplicitModel):
     An unseen user or item has zero bias and factors. Memory is `n_factors` numbers per user and twice that per
     item; fitting adds as much again per user and 12 bytes a rating.
     """
+
+    def cost(self, ratings: Ratings) -> Cost:
+        return Cost(
+            seconds=(6e-9 + 3.5e-10 * self.n_factors) * (self.n_epochs + 1) * len(ratings),
+            memory=14.0 * len(ratings) + 2 * self._factor_bytes(ratings.n_users + ratings.n_items),
+        )

@@ -89,7 +89,9 @@ def _count_days(start: int, stop: int, rows: Longs, times: Longs, n_days: Longs)
 
 
 @kernel
-def _list_days(start: int, stop: int, rows: Longs, times: Longs, starts: Longs, days: Codes, counts: Codes) -> None:
+def _list_days(
+    start: int, stop: int, rows: Longs, times: Longs, starts: Longs, days: Codes, counts: Codes
+) -> None:
     for user in range(start, stop):
         slot, previous = starts[user] - 1, NO_DAY - 1
         for row in range(rows[user], rows[user + 1]):

@@ -1,22 +1,23 @@
 """Stochastic gradient descent on biases and factors."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from base_models.arrays import Codes, Floats, Longs
 from base_models.compiled import kernel
+from base_models.factorisation.grid import Grid
 from base_models.factorisation.lanes import LANES, LOOK_AHEAD, dot, load, prefetch, store
-from base_models.factorisation.model import FactorModel, T
+from base_models.factorisation.model import FactorModel
 from base_models.factorisation.ridge import Penalty
 from base_models.ratings import Ratings
 
-T.update(beta=0.36, n0=10, brate=0.225, end=0.01, power=2.4, bbeta=0.6, gamma=0.5)
-
 # The columns of a table of steps: a parameter becomes KEEP * itself + GAIN * error * slope.
 GAIN, KEEP, BIAS_GAIN, BIAS_KEEP = range(4)
+# Ratings have unit variance, so predicting nothing at all gives 1.
+_RUNAWAY_RMSE = 10.0
 
 
 class Epoch(NamedTuple):
@@ -29,24 +30,35 @@ class Epoch(NamedTuple):
 
 
 class DescentModel(FactorModel, kind="_DescentModel"):
-    """A factor model whose learning rate starts at `learning_rate` and fades out over `n_epochs`."""
+    """A factor model whose steps fade out over `n_epochs`, so that a run of any length ends settled."""
 
     n_epochs: PositiveInt = 20
     learning_rate: PositiveFloat = 0.08
+    """The first step of a 20-epoch run, for a row with 90 ratings. Longer runs and busier rows step less."""
+
+    # Growing from near zero, the strong factors come first, which regularises as much as the penalty does.
+    _noise_share: ClassVar[float] = 0.41
+    _start_length: ClassVar[float] = 0.08
+
+    def _descend(self, ratings: Ratings, rng: np.random.Generator, epochs: Iterator[Epoch]) -> None:
+        grid, (users, items) = Grid(ratings, rng), self._sides()
+        for epoch in epochs:
+            steps = epoch.user_steps, epoch.item_steps
+            self.curve_[epoch.number] = grid.sweep(_descend, *users, *items, *steps, np.float32(self.mean_))
 
     def _epochs(self, ratings: Ratings) -> Iterator[Epoch]:
         """The caller trains each epoch and records its RMSE in `curve_`."""
         user_penalty, item_penalty = self._penalties(ratings)
         users, items = _Pace.of(ratings.user_counts), _Pace.of(ratings.item_counts)
+        first_rate = self.learning_rate * min((20 / self.n_epochs) ** 0.7, 2)
         self.curve_ = np.ones(self.n_epochs)
         for number in range(self.n_epochs):
-            fade = T["end"] + (1 - T["end"]) * (1 - number / self.n_epochs) ** T["power"]
-            rate = self.learning_rate * (20 / self.n_epochs) ** T["gamma"] * fade
+            rate = first_rate * (0.01 + 0.99 * (1 - number / self.n_epochs) ** 2.4)
             user_steps = users.steps(rate, user_penalty.scaled(self.reg_))
             yield Epoch(number, rate, user_steps, items.steps(rate, item_penalty.scaled(self.reg_)))
-            if not np.isfinite(self.curve_[number]):
+            if not self.curve_[number] < _RUNAWAY_RMSE:
                 raise self._diverged()
-            self._adapt(self.curve_[number])
+            self._adapt_reg(noise=self.curve_[number])
 
 
 class _Pace(NamedTuple):
@@ -59,8 +71,8 @@ class _Pace(NamedTuple):
     @classmethod
     def of(cls, counts: Longs) -> "_Pace":
         n = np.maximum(counts, 1).astype(np.float32)
-        rarity = 100 / (n + np.float32(T["n0"]))
-        return cls(n, rarity ** T["beta"], T["brate"] * rarity ** T["bbeta"])
+        rarity = 100 / (n + 10)
+        return cls(n, rarity**0.36, 0.225 * rarity**0.6)
 
     def steps(self, rate: float, penalty: Penalty) -> Floats:
         """The penalty is applied implicitly, so no size of it can overshoot."""
@@ -71,7 +83,7 @@ class _Pace(NamedTuple):
 
 
 @kernel
-def descend(
+def _descend(
     start: int,
     stop: int,
     users: Codes,

@@ -39,7 +39,9 @@ class Grid:
         seed = rng.integers(2**62)
 
         def fill(start: int, stop: int) -> list[tuple[int, int]]:
-            rows, cuts = _shuffle_into_cells(ratings.items[start:stop], item_range, side, _WINDOW, seed + start)
+            rows, cuts = _shuffle_into_cells(
+                ratings.items[start:stop], item_range, side, _WINDOW, seed + start
+            )
             for source, column in zip(sources, self.columns, strict=True):
                 source[start:stop].take(rows, out=column[start:stop], mode="clip")
             return list(pairwise((start + cuts).tolist()))
@@ -56,7 +58,9 @@ class Grid:
 
 
 @kernel
-def _shuffle_into_cells(items: Codes, item_range: Longs, side: int, window: int, seed: int) -> tuple[Longs, Longs]:
+def _shuffle_into_cells(
+    items: Codes, item_range: Longs, side: int, window: int, seed: int
+) -> tuple[Longs, Longs]:
     """The rows of one range of users, grouped by range of items and shuffled, and the groups' offsets."""
     cuts, free = np.zeros(side + 1, np.int64), np.zeros(side, np.int64)
     for item in items:

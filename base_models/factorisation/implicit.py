@@ -6,72 +6,67 @@ ratings and runs on the same grid as any other. After each epoch the penalties o
 ascent keeps up with (Shalev-Shwartz and Zhang, "Stochastic Dual Coordinate Ascent Methods", 2013).
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from base_models.arrays import Codes, Floats, Longs
-from base_models.compiled import inlined, kernel
-from base_models.factorisation.descent import GAIN, KEEP, DescentModel, Epoch, descend
-from base_models.factorisation.grid import Grid
+from base_models.compiled import kernel
+from base_models.factorisation.descent import GAIN, KEEP, DescentModel, Epoch
 from base_models.factorisation.lanes import LANES, load, store, zero_rows, zeros
-from base_models.factorisation.model import T
 from base_models.ratings import Ratings
 from base_models.threads import parallel_map
-
-T.update(y=4.0, own=1.8)
 
 
 class ImplicitModel(DescentModel, kind="_ImplicitModel"):
     """`implicit_[block]` is `LANES` columns of y. The blocks are independent, so threads take one each."""
 
+    implicit_reg: PositiveFloat = 4.0
+    """The penalty on each y_j, as a multiple of what `reg` puts on a user with the mean count."""
+
+    _own_share: ClassVar[float] = 0.55
+    """How free p_u is, against a model without z_u. At 0 there is no p_u."""
+
     def _fit(self, ratings: Ratings) -> None:
         rng = np.random.default_rng(self.random_state)
         self._start(ratings, rng)
-        grid, (users, items) = Grid(ratings, rng), self._sides()
-        for epoch in self._implicit_epochs(ratings, rng):
-            steps = epoch.user_steps, epoch.item_steps
-            self.curve_[epoch.number] = grid.sweep(descend, *users, *items, *steps, np.float32(self.mean_))
+        self._descend(ratings, rng, self._implicit_epochs(ratings, rng))
 
-    def _implicit_epochs(self, ratings: Ratings, rng: np.random.Generator, n_tables: int = 1) -> Iterator[Epoch]:
-        """`_epochs`, with the penalty on the users' factors taken out of the epoch and applied after it."""
-        n_blocks = self.user_factors_.shape[1] // LANES
-        self.implicit_ = zero_rows(n_blocks * ratings.n_items, n_tables * LANES).reshape(
-            n_blocks, ratings.n_items, -1
-        )
-        duals = zero_rows(*self.user_factors_.shape)
-        rated, own_variance = np.flatnonzero(ratings.user_counts), self._own_variance(ratings)
-        residuals = self._residuals(ratings)
+    def _implicit_epochs(self, ratings: Ratings, rng: np.random.Generator) -> Iterator[Epoch]:
+        """`_epochs`, with the penalty on the users' factors taken out of each epoch and applied after it."""
+        residuals, n_blocks = self._residuals(ratings), self.user_factors_.shape[1] // LANES
+        width = LANES if residuals is None else 2 * LANES
+        self.implicit_ = zero_rows(n_blocks * ratings.n_items, width).reshape(n_blocks, -1, width)
+        duals, rated = zero_rows(*self.user_factors_.shape), np.flatnonzero(ratings.user_counts)
+        penalty = self.implicit_reg * self.mean_counts_[0]
+        own_variance = self._own_share * penalty / self._penalties(ratings)[0].factors
         for epoch in self._epochs(ratings):
             steps = epoch.user_steps
             steps[:, GAIN] /= steps[:, KEEP]
             steps[:, KEEP] = 1
             yield epoch
-            pull = steps[:, GAIN] * np.float32(T["y"] * self.reg_ * self.typical_counts_[0])
-            rest = rng.permutation(rated), ratings.by_user.starts, ratings.items, residuals, self.user_factors_
-            self._each_block(_regress, *rest, duals, pull, own_variance)
-
-    def _own_variance(self, ratings: Ratings) -> Floats:
-        """The penalty on y_j over that on each p_u."""
-        return np.float32(T["y"] * self.typical_counts_[0] / T["own"]) / self._penalties(ratings)[0].factors
+            pull = steps[:, GAIN] * np.float32(self.reg_ * penalty)
+            self._each_block(_regress, rng.permutation(rated), ratings, residuals, duals, pull, own_variance)
+            if not self._own_share:
+                self._each_block(_describe, rated, ratings, residuals)
 
     def _residuals(self, ratings: Ratings) -> Floats | None:
-        """The weight of each rating's item in a second table, if the model has one."""
+        """Each rating's weight on a second vector of its item, if the model has such vectors."""
         return None
 
-    def _describe(self, ratings: Ratings, users: Longs, residuals: Floats | None) -> None:
-        """Set x_u = z_u for `users`."""
-        self._each_block(_describe, users, ratings.by_user.starts, ratings.items, residuals, self.user_factors_)
-
-    def _each_block(self, work: Any, *args: Any) -> None:
-        parallel_map(lambda block: work(self.implicit_[block], block * LANES, *args), range(len(self.implicit_)))
+    def _each_block(self, work: Callable[..., None], users: Longs, ratings: Ratings, *args: Any) -> None:
+        shared = self.user_factors_, users, ratings.by_user.starts, ratings.items, *args
+        parallel_map(lambda n: work(self.implicit_[n], n * LANES, *shared), range(len(self.implicit_)))
 
     def _grow(self, ratings: Ratings, before: Ratings) -> None:
+        """A new user starts from z_u."""
         super()._grow(ratings, before)
         self.implicit_ = np.pad(self.implicit_, [(0, 0), (0, ratings.n_items - before.n_items), (0, 0)])
-        was_rated = np.pad(before.user_counts, (0, ratings.n_users - before.n_users)) > 0
-        self._describe(ratings, np.flatnonzero(~was_rated & (ratings.user_counts > 0)), self._residuals(ratings))
+        known = np.pad(before.user_counts, (0, ratings.n_users - before.n_users)) > 0
+        newcomers = np.flatnonzero(~known & (ratings.user_counts > 0))
+        self._each_block(_describe, newcomers, ratings, self._residuals(ratings))
 
 
 @kernel
@@ -89,8 +84,15 @@ def _implicit_sum(table: Floats, start: int, stop: int, items: Codes, residuals:
 
 @kernel
 def _describe(
-    table: Floats, k: int, users: Longs, starts: Longs, items: Codes, residuals: Floats | None, factors: Floats
+    table: Floats,
+    k: int,
+    factors: Floats,
+    users: Longs,
+    starts: Longs,
+    items: Codes,
+    residuals: Floats | None,
 ) -> None:
+    """Set x_u = z_u."""
     for user in users:
         store(factors, user, k, _implicit_sum(table, starts[user], starts[user + 1], items, residuals)[0])
 
@@ -99,11 +101,11 @@ def _describe(
 def _regress(
     table: Floats,
     k: int,
+    factors: Floats,
     users: Longs,
     starts: Longs,
     items: Codes,
     residuals: Floats | None,
-    factors: Floats,
     duals: Floats,
     pull: Floats,
     own_variance: Floats,

@@ -89,7 +89,9 @@ def _prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
         address = builder.bitcast(_address(context, builder, *args), cgutils.voidptr_t)
         hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # For reading, into the nearest cache, as data.
         kind = ir.FunctionType(ir.VoidType(), [arg.type for arg in (address, *hints)])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints]
+        )
 
     return types.void(_MATRIX, types.intp, types.intp), generate
 

@@ -1,5 +1,7 @@
 """The base of every model that predicts mean + b_u + b_i + p_u . q_i."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
@@ -11,7 +13,10 @@ from base_models.model import Model
 from base_models.ratings import Pairs, Ratings
 from base_models.threads import even_blocks, run_blocks
 
-T = dict(c=0.43, alpha=0.7, bias=3.0, init=0.012, fold=1.0)
+_BIAS_PENALTY = 3.0
+# A row's penalty grows as this power of its count: 0 would overfit busy rows, and 1 underfit them.
+_PENALTY_GROWTH = 0.65
+_FOLD_IN_STEPS = 4
 
 
 class FactorModel(Model, kind="_FactorModel"):
@@ -19,30 +24,40 @@ class FactorModel(Model, kind="_FactorModel"):
 
     n_factors: PositiveInt = 64
     reg: PositiveFloat | None = None
+    """The L2 weight per rating on the factors of a user or item with the mean count. None follows the data."""
+
+    _noise_share: ClassVar[float]
+    """The default `reg`, as a share of the one that would just stop noise from growing a factor."""
+    _start_length: ClassVar[float]
+    """The length of a row of factors before training."""
 
     def _start(self, ratings: Ratings, rng: np.random.Generator) -> None:
-        """Set small random factors and zero biases. Rows with no rating, and padding, are zero for good."""
+        """Set small random factors and zero biases. Padding and rows with no rating are zero for good."""
         self.mean_ = float(ratings.values.mean(dtype=np.float64))
-        self.typical_counts_ = _typical(ratings.user_counts), _typical(ratings.item_counts)
-        self._adapt(1.0)
+        self.mean_counts_ = _mean_count(ratings.user_counts), _mean_count(ratings.item_counts)
+        self.noise_level_ = self._noise_level(ratings)
+        self._adapt_reg(noise=1.0)
         self.user_factors_ = self._random_factors(ratings.user_counts, rng)
         self.item_factors_ = self._random_factors(ratings.item_counts, rng)
         self.user_bias_ = np.zeros(ratings.n_users, np.float32)
         self.item_bias_ = np.zeros(ratings.n_items, np.float32)
 
-    def _adapt(self, rmse: float) -> None:
-        """Unless `reg` is given, keep it a fixed share of the strength that would stop noise growing a factor.
+    def _noise_level(self, ratings: Ratings) -> float:
+        """About the top singular value of unit noise on these ratings, in the units of `reg`."""
+        level = sum(count**-0.5 for count in self.mean_counts_)
+        # With few ratings a row, the errors on fitted rows understate the noise.
+        return float(level * (1 + level**2))
 
-        That strength is the top singular value of the noise, which follows from its size and the counts.
-        """
-        by_counts = sum(typical**-0.5 for typical in self.typical_counts_)
-        self.reg_ = T["c"] * by_counts * max(rmse, 0.1) if self.reg is None else self.reg
+    def _adapt_reg(self, noise: float) -> None:
+        """Keep the default in proportion to the noise, so that clean data is shrunk less."""
+        default = self._noise_share * self.noise_level_ * max(float(noise), 0.1)
+        self.reg_ = default if self.reg is None else self.reg
 
     def _random_factors(self, counts: Longs, rng: np.random.Generator) -> Floats:
         factors = zero_rows(len(counts), self.n_factors)
         rng.random(dtype=np.float32, out=factors)
         factors -= 0.5
-        factors *= np.float32(3.46 * T["init"] * 8 / np.sqrt(self.n_factors)) * (counts > 0)[:, None]
+        factors *= np.float32(self._start_length * np.sqrt(12 / self.n_factors)) * (counts > 0)[:, None]
         factors[:, self.n_factors :] = 0
         return factors
 
@@ -50,13 +65,13 @@ class FactorModel(Model, kind="_FactorModel"):
         return Side(self.user_factors_, self.user_bias_), Side(self.item_factors_, self.item_bias_)
 
     def _penalties(self, ratings: Ratings) -> list[Penalty]:
-        """For users and items, per unit of `reg`. A row with the mean count pays 1 a rating, busier ones less."""
+        """The users' and the items' penalties at `reg` = 1."""
         return [
             Penalty(
-                (typical * (np.maximum(counts, 1) / typical) ** T["alpha"]).astype(np.float32),
-                np.full(len(counts), T["bias"], np.float32),
+                mean * (np.maximum(counts, 1).astype(np.float32) / mean) ** _PENALTY_GROWTH,
+                np.full(len(counts), _BIAS_PENALTY, np.float32),
             )
-            for counts, typical in zip(_counts(ratings), self.typical_counts_, strict=True)
+            for counts, mean in zip(_counts(ratings), self.mean_counts_, strict=True)
         ]
 
     def _predict(self, pairs: Pairs) -> Floats:
@@ -85,42 +100,54 @@ class FactorModel(Model, kind="_FactorModel"):
         self.item_bias_ = grown(self.item_bias_, ratings.n_items)
 
     def _fold_in(self, ratings: Ratings, news: Ratings) -> None:
-        """Regress the errors on `news` on the other side, reading no older rating.
+        """Regress each side's errors on `news` on the other side, reading no older rating.
 
         A row's older ratings act as a further penalty on its move, so a newcomer gets the plain ridge
-        solution and a well-known row barely stirs. The side with more newcomers goes first.
+        solution and a well-known row barely stirs. The side that has more to learn goes first.
         """
         sides, penalties = self._sides(), self._penalties(ratings)
-        old = [total - new for total, new in zip(_counts(ratings), _counts(news), strict=True)]
-        novelty = [(new / (1 + known)).sum() for new, known in zip(_counts(news), old, strict=True)]
+        older = [total - new for total, new in zip(_counts(ratings), _counts(news), strict=True)]
+        novelty = [(new / (1 + old)).sum() for new, old in zip(_counts(news), older, strict=True)]
         for side in (0, 1) if novelty[0] >= novelty[1] else (1, 0):
-            own, other = sides[side], sides[1 - side]
+            own, other, old = sides[side], sides[1 - side], older[side].astype(np.float32)
             errors = news.with_values(news.values - self._predict(news.pairs))
             groups = errors.by_item if side else errors.by_user
-            # What one rating tells of a factor: the other side's mean square, weighted by where it lies.
-            gram = other.factors.T @ (other.factors * old[1 - side].astype(np.float32)[:, None])
-            evidence = T["fold"] * np.square(gram).sum() / max(np.trace(gram) * old[side].sum(), 1e-9)
-            penalty = Penalty(
-                (self.reg_ * penalties[side].factors + evidence * old[side]).astype(np.float32),
-                (penalties[side].bias + old[side]).astype(np.float32),
-            )
+            penalty = penalties[side].scaled(self.reg_)
+            evidence = _evidence(other.factors, older[1 - side])
             move = Side(zero_rows(*own.factors.shape), np.zeros_like(own.bias))
-            solve_rows(groups, move, other._replace(bias=np.zeros_like(other.bias)), penalty, n_steps=5)
+            solve_rows(
+                groups,
+                move,
+                Side(other.factors, np.zeros_like(other.bias)),
+                Penalty(penalty.factors + evidence * old, penalty.bias + old),
+                _FOLD_IN_STEPS,
+            )
             own.factors[:] += move.factors
             own.bias[:] += move.bias
+
+    def _factor_bytes(self, n_rows: int) -> float:
+        """The memory of so many rows of factors, with their biases and steps."""
+        return (4.0 * self.n_factors + 100) * n_rows
 
 
 def grown(array: Floats, n_rows: int) -> Floats:
     """A copy with rows of zeros added."""
-    return np.concatenate([array, np.zeros((n_rows - len(array), *array.shape[1:]), array.dtype)])
+    return np.pad(array, [(0, n_rows - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
 def _counts(ratings: Ratings) -> tuple[Longs, Longs]:
     return ratings.user_counts, ratings.item_counts
 
 
-def _typical(counts: Longs) -> float:
+def _mean_count(counts: Longs) -> float:
     return float(max(counts.sum(), 1) / max(np.count_nonzero(counts), 1))
+
+
+def _evidence(factors: Floats, counts: Longs) -> float:
+    """The precision that one rating of a typical row of `factors` lends along the directions that matter."""
+    weighted = factors * np.sqrt(counts, dtype=np.float32)[:, None]
+    gram = (weighted.T @ weighted).astype(np.float64)
+    return float(np.square(gram).sum() / max(np.trace(gram) * counts.sum(), 1e-9))
 
 
 @kernel
@@ -138,6 +165,5 @@ def _predict(
 ) -> None:
     for row in range(start, stop):
         user, item = users[row], items[row]
-        predictions[row] = (
-            mean + user_bias[user] + item_bias[item] + dot(user_factors, user, item_factors, item)
-        )
+        product = dot(user_factors, user, item_factors, item)
+        predictions[row] = mean + user_bias[user] + item_bias[item] + product

@@ -32,7 +32,9 @@ class Penalty(NamedTuple):
         return Penalty(self.factors, np.full_like(self.bias, np.inf))
 
 
-def solve_rows(groups: Groups, own: Side, other: Side, penalty: Penalty, n_steps: int, mean: float = 0.0) -> float:
+def solve_rows(
+    groups: Groups, own: Side, other: Side, penalty: Penalty, n_steps: int, mean: float = 0.0
+) -> float:
     """Move `own` towards the minimum of sum (value - biases - own . other)^2 + penalties, in place.
 
     Each row takes `n_steps` of conjugate gradients from where it stands, which is linear in the number of
@@ -43,7 +45,9 @@ def solve_rows(groups: Groups, own: Side, other: Side, penalty: Penalty, n_steps
     sample = other.factors[groups.others[:: len(groups.others) // 256 + 1]]
     unit = np.float32(max(np.sqrt(np.square(sample).sum() / max(sample.size, 1)), 0.05))
     blocks = balanced_blocks(groups.starts)
-    return sum(run_blocks(_solve_rows, blocks, *groups, *own, *other, *penalty, np.float32(mean), unit, n_steps))
+    return sum(
+        run_blocks(_solve_rows, blocks, *groups, *own, *other, *penalty, np.float32(mean), unit, n_steps)
+    )
 
 
 # The rows of the kernel's workspace. The bias is the first column after the factors.
