@@ -58,8 +58,8 @@ def find_columns(
         found = assign_by_position(chunk, found, remembered.given(), need_rating, undated)
         if ordered and "time" not in found and "rating" in found and not undated:
             raise BlendError(
-                f"With y, the columns of X are user, item and time, but {found['rating']!r} does not hold times. "
-                "Leave it out, or name it as the time."
+                f"With y, the columns of X are user, item and time, but {found['rating']!r} "
+                "does not hold times. Leave it out, or name it as the time."
             )
     for role in ROLES[: 3 if need_rating else 2]:
         if role not in found:

@@ -111,9 +111,13 @@ class Dialect:
             ) from None
 
     def _reader(self, text: str, strict: bool) -> "Reader":
-        quoting = csv.QUOTE_MINIMAL if self._quote else csv.QUOTE_NONE
-        lines = io.StringIO(text)
-        return csv.reader(lines, delimiter=self._byte, quoting=quoting, skipinitialspace=True, strict=strict)
+        return csv.reader(
+            io.StringIO(text),
+            delimiter=self._byte,
+            quoting=csv.QUOTE_MINIMAL if self._quote else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=strict,
+        )
 
 
 def read_delimited(first: Block, rest: Iterator[Block], origin: str, expected: Expected) -> Iterator[Chunk]:

@@ -41,6 +41,8 @@ def features_of(cells: pl.Series) -> Iterator[Feature]:
         return
     if (numbers := _as_numbers(text)) is not None:
         yield from _of_numbers(cells.name, numbers)
+        if _may_be_codes(numbers):
+            yield from _of_lists(text.str.split("|"))
     elif _share(text.str.contains(TITLE_YEAR)) > 0.5:
         yield from _of_numbers(f"{cells.name} year", text.str.extract(TITLE_YEAR).cast(pl.Float64).to_numpy())
     elif (years := _as_years(text)) is not None:
@@ -50,7 +52,7 @@ def features_of(cells: pl.Series) -> Iterator[Feature]:
 
 
 def _share(matches: pl.Series) -> float:
-    return matches.sum() / max(matches.count(), 1)
+    return int(matches.sum()) / max(matches.count(), 1)
 
 
 def _as_numbers(text: pl.Series) -> Doubles | None:
@@ -60,6 +62,12 @@ def _as_numbers(text: pl.Series) -> Doubles | None:
     flags = text.str.to_lowercase().replace({"true": "1", "false": "0", "yes": "1", "no": "0"})
     numbers = lenient_numbers(flags).to_numpy()
     return numbers if np.isfinite(numbers).sum() >= 0.9 * text.count() else None
+
+
+def _may_be_codes(numbers: Doubles) -> bool:
+    """A few whole numbers, each on many rows, may stand for occupations as well as for amounts."""
+    levels = np.unique(numbers[np.isfinite(numbers)])
+    return 2 < len(levels) <= min(30, len(numbers) / 20) and not np.any(levels % 1)
 
 
 def _as_years(text: pl.Series) -> Doubles | None:

@@ -15,6 +15,8 @@ from blend.tables.names import distinct_names
 
 def chunk_in_memory(source: Any) -> Chunk:
     frame, kind = _to_frame(source)
+    if not frame.width:
+        raise BlendError(f"The {kind} has no columns.")
     headed = not all(re.fullmatch(r"(column_)?\d+", name) for name in frame.columns)
     return Chunk(frame, f"the {kind}", kind, range(frame.height), headed=headed)
 
@@ -32,7 +34,7 @@ def to_series(values: Any, name: str = "") -> pl.Series:
     if isinstance(values, np.ndarray):
         if values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] not in ("D", "ms", "us", "ns"):
             values = values.astype("datetime64[ms]")
-        if values.dtype.kind not in "OS":
+        if values.dtype.kind not in "OSc":
             return pl.Series(name, values)
     elif hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
         return pl.Series(name, values)
@@ -58,7 +60,7 @@ def _to_frame(source: Any) -> tuple[pl.DataFrame, str]:
         return _of_columns(list((source.reset_index(levels) if levels else source).items())), "data frame"
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
         return pl.DataFrame(source), "Arrow table"
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and not any(map(np.isscalar, source.values())):
         return _of_columns(list(source.items())), "table"
     if isinstance(source, np.ndarray) and source.dtype.names:
         return _of_columns([(name, source[name]) for name in source.dtype.names]), "array"

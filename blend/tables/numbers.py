@@ -39,7 +39,7 @@ def lenient_numbers(cells: pl.Series) -> pl.Series:
         return cells
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64)
-    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
         return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
     text = cells.cast(pl.String)
     numbers = text.cast(pl.Float64, strict=False)

@@ -95,7 +95,7 @@ def _sample_numbers(cells: pl.Series) -> Doubles:
     """Numbers from all over a column, or none if it mostly holds other things."""
     if len(cells) > 2 * _SAMPLE_ROWS:
         cells = cells.gather_every(len(cells) // _SAMPLE_ROWS)
-    values = lenient_numbers(cells).to_numpy().astype(np.float64)
+    values: Doubles = lenient_numbers(cells).to_numpy().astype(np.float64)
     values = values[np.isfinite(values)]
     return values if 2 * len(values) >= cells.count() else values[:0]
 

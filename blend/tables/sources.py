@@ -53,16 +53,16 @@ def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
             f"{path} changes its text encoding part of the way through. Save it as UTF-8."
         ) from None
     except _DAMAGE as error:
-        raise BlendError(f"Cannot read {path}: {str(error).splitlines()[0].rstrip('.')}.") from None
-    if not any_rows:
-        if empty is None and not expected.one_column:
-            raise BlendError(f"{path} is empty.")
-        empty = (
-            empty
-            if empty is not None
-            else Chunk(pl.DataFrame(schema={"id": pl.String}), str(path), "text", range(0))
-        )
+        reason = str(error).partition("\n")[0].rstrip(".") or "it is cut short"
+        raise BlendError(f"Cannot read {path}: {reason}.") from None
+    if any_rows:
+        return
+    if empty is not None:
         yield replace(empty, progress=1.0)
+    elif expected.one_column:  # An empty list needs no header.
+        yield Chunk(pl.DataFrame(schema={"id": pl.String}), str(path), "text", range(0))
+    else:
+        raise BlendError(f"{path} is empty.")
 
 
 def _joined(parts: list[Part], expected: Expected) -> Iterator[Chunk]:

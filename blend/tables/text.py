@@ -22,8 +22,7 @@ class Block(NamedTuple):
 
 def blocks(part: Part) -> Iterator[Block]:
     """The text of a file, with `\\n` for every line end, never cut inside a quoted cell."""
-    with part.open() as (stream, progress):
-        lines = io.TextIOWrapper(stream, _encoding(part))
+    with part.open() as (stream, progress), io.TextIOWrapper(stream, _encoding(part)) as lines:
         text = lines.read(BLOCK_SIZE).removeprefix("\ufeff")
         while text:
             pieces = [text, lines.readline()]

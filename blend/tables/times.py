@@ -149,7 +149,7 @@ def sample_times(cells: pl.Series) -> Longs | None:
         times = TimeReader(usual_order="day-first").read(cells.head(1000))
     except BlendError:
         return None
-    return times[times != NO_TIME]
+    return np.extract(times != NO_TIME, times)
 
 
 def _unit_of(numbers: pl.Series) -> str:

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import zipfile
 from collections.abc import Iterator
 from urllib.parse import unquote
 
@@ -76,12 +77,12 @@ def read_workbook(part: Part, expected: Expected) -> Iterator[Chunk]:
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(part.start(-1))
+        book = fastexcel.read_excel(_with_errors_as_text(part.start(-1)))
         sheets = {
             name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             for name in book.sheet_names
         }
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, ValueError) as error:
         raise BlendError(f"Cannot read {part.name} as a workbook: {str(error).splitlines()[0]}.") from None
     heads = {name: sheet.head(HEAD_ROWS).fill_null("").rows() for name, sheet in sheets.items()}
     named = [name for name, rows in heads.items() if named_header(rows, expected) is not None]
@@ -97,3 +98,17 @@ def read_workbook(part: Part, expected: Expected) -> Iterator[Chunk]:
     frame.columns = start.names
     rows = range(start.skip + 1, start.skip + 1 + frame.height)
     yield Chunk(frame, part.name, "Excel", rows, headed=start.headed).without_blank_rows()
+
+
+def _with_errors_as_text(workbook: bytes) -> bytes:
+    """fastexcel reads `#DIV/0!` as an empty cell, which would hide a bad rating. Mark such cells as text."""
+    if not workbook.startswith(b"PK"):
+        return workbook
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(workbook)) as original, zipfile.ZipFile(copy, "w") as changed:
+        for name in original.namelist():
+            content = original.read(name)
+            if name.endswith(".xml") and b' t="e"' in content:
+                content = re.sub(rb'(<(?:\w+:)?c [^<>]*t=)"e"', rb'\1"str"', content)
+            changed.writestr(name, content)
+    return copy.getvalue()

@@ -63,3 +63,8 @@ def test_refusals():
         read_attributes({"id": [1, 1], "genre": ["a", "b"]})
     with pytest.raises(BlendError, match="no usable attribute"):
         read_attributes({"id": [1, 2], "plot": ["One thing.", "Another."]})
+
+
+def test_users_dat_occupation_codes_are_categories_too(tmp_path):
+    table = read_attributes(saved(tmp_path, "".join(f"{n}::{'MF'[n % 2]}::{n % 3}\n" for n in range(90))))
+    assert table.names[2:] == ["column_3", "column_3=0", "column_3=1", "column_3=2"]
