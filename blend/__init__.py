@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from blend.recipes.recipe import Recipe as Recipe
     from blend.synthetic import generate_ratings as generate_ratings
     from blend.tables import Columns as Columns
+    from blend.tuning import tune as tune
 
 # Imported on first use, so that `blend --help` loads no numerical library.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "Columns": "blend.tables",
     "Recipe": "blend.recipes.recipe",
     "generate_ratings": "blend.synthetic",
+    "tune": "blend.tuning",
     "load": "blend.model",
 }
 __all__ = list(_HOMES)

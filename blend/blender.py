@@ -1,5 +1,7 @@
 """A stacker for one kind of query, guarded against rows unlike any that it has seen."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from pydantic import InstanceOf
 
@@ -22,31 +24,33 @@ def statuses_of(evidence: Evidence) -> Longs:
     return status_codes(evidence.feature("user_count") > 0, evidence.feature("item_count") > 0)
 
 
-def best_model(oof: OutOfFold) -> str:
-    return oof.model_names[int(np.square(oof.predictions - oof.targets[:, None]).mean(axis=0).argmin())]
+def best_model(oof: OutOfFold, among: Sequence[str] = ()) -> str:
+    """The model with the least error, of those named or else of all."""
+    errors = dict(zip(oof.model_names, np.square(oof.predictions.T - oof.targets).mean(axis=1), strict=True))
+    return min(among or oof.model_names, key=errors.__getitem__)
 
 
 class Blender(Component):
     """A stacker with its intervals.
 
     Where the held-out rows had next to no unknown users, or items, the stacker has learned nothing about
-    them. Such queries get the best single model, and intervals as wide as the ratings' own spread.
+    them. Such queries get the `fallback` model's prediction, and intervals as wide as the ratings' spread.
     """
 
     stacker: InstanceOf[Stacker]
+    fallback: str
 
     def fit(self, oof: OutOfFold, scale: Scale) -> Trial:
         self.stacker_ = self.stacker.unfitted()
         trial = self.stacker_.fit_on_trial(oof)
         self.intervals_ = Intervals().fit(oof.take(trial.rows), scale.clip(trial.predictions[trial.chosen]))
-        self.best_model_ = best_model(oof)
         counts = np.bincount(statuses_of(oof), minlength=len(STATUSES))
         self.familiar_ = (counts >= max(100, len(oof) / 100)) | (counts == counts.max())
         self.spreads_ = np.quantile(np.abs(oof.targets - scale.mean), LEVELS)
         return trial
 
     def predict(self, evidence: Evidence) -> Doubles:
-        fallback = evidence.predictions[:, evidence.model_names.index(self.best_model_)]
+        fallback = evidence.predictions[:, evidence.model_names.index(self.fallback)]
         return np.where(self.familiar_[statuses_of(evidence)], self.stacker_.predict(evidence), fallback)
 
     def half_widths(self, evidence: Evidence, predictions: Doubles, level: float) -> Doubles:

@@ -2,10 +2,20 @@
 
 import sys
 
-from blend.cli import evaluating, recommending, reporting, serving, stacking, training
+from blend.cli import evaluating, recommending, reporting, serving, stacking, training, tuning
 from blend.cli.app import app
 
-__all__ = ["app", "evaluating", "main", "recommending", "reporting", "serving", "stacking", "training"]
+__all__ = [
+    "app",
+    "evaluating",
+    "main",
+    "recommending",
+    "reporting",
+    "serving",
+    "stacking",
+    "training",
+    "tuning",
+]
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import io
 import pkgutil
 from typing import Any
 
-import cloudpickle  # type: ignore[import-untyped, unused-ignore]
+import cloudpickle
 import numpy as np
 
 from base_models.ratings import Ratings

@@ -8,7 +8,7 @@ from pydantic import Field, InstanceOf
 from base_models.arrays import Doubles
 from base_models.errors import BlendError
 from base_models.threads import parallel_map
-from blend.metrics import gain_in_standard_errors
+from blend.metrics import gain_in_standard_errors, rmse
 from blend.out_of_fold import Evidence, OutOfFold
 from blend.seeds import derive_seed
 from blend.stackers.gbdt import GBDT
@@ -19,6 +19,7 @@ from blend.stackers.stacker import Stacker, Trial, predict_unseen
 
 _COMBINED = "combined"
 _CLEAR_GAIN = 2.0  # Standard errors.
+_LEAST_GAIN = 1e-4  # As a share of RMSE.
 _MIN_WEIGHT = 0.08  # A member with less is not worth its scoring time.
 
 
@@ -82,7 +83,7 @@ class Auto(Combined, kind="auto"):
         chosen, *rivals = errors
         for rival in rivals:
             gains = [gain_in_standard_errors(errors[rival], errors[chosen], groups) for groups in groupings]
-            if min(gains) > _CLEAR_GAIN:
+            if min(gains) > _CLEAR_GAIN and rmse(errors[rival]) < (1 - _LEAST_GAIN) * rmse(errors[chosen]):
                 chosen = rival
         return chosen
 

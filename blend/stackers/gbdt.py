@@ -48,7 +48,8 @@ class GBDT(Corrector, kind="gbdt"):
             "seed": self.random_state,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": thread_count(),
+            # OpenMP's threads spin while they wait, which only long passes over the rows repay.
+            "num_threads": thread_count() if len(inputs) > 500_000 else 1,
             "verbosity": -1,
         }
         aside = deal(users, 10, self.random_state) == 0

@@ -37,6 +37,9 @@ class Workload:
     seed: int
     _prepared: dict[int | None, tuple[Scale, Ratings]] = field(default_factory=dict)
 
+    def fold_jobs(self, models: list[Model]) -> list[Job]:
+        return [Job(model, fold) for model in models for fold in range(len(self.folds))]
+
     def fitting_rows(self, fold: int | None) -> tuple[Scale, Ratings]:
         """A fold's rows, standardised on themselves alone. Its jobs share one copy."""
         with _preparing:

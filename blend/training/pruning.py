@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from blend.blender import best_model
 from blend.out_of_fold import OutOfFold
 from blend.stackers import ridge
 from blend.stackers.rounds import deal
@@ -18,7 +17,7 @@ def needed_models(views: Iterable[OutOfFold], droppable: Iterable[str]) -> set[s
     views = list(views)
     errors = [_error_with(view) for view in views]
     kept = set(views[0].model_names)
-    candidates = set(droppable) - {best_model(view) for view in views}
+    candidates = set(droppable)
     while candidates:
         present = [error(kept) for error in errors]
         rises = {

@@ -9,8 +9,8 @@ import polars as pl
 
 from base_models import Model, Ratings
 from base_models.errors import BlendError
-from base_models.threads import parallel_map, serial_blas
-from blend.blender import Blender
+from base_models.threads import serial_blas
+from blend.blender import Blender, best_model
 from blend.ensemble import Ensemble, horizon_of
 from blend.leaderboard import SCHEMA, build_leaderboard
 from blend.meta_features import MetaFeatures
@@ -18,6 +18,7 @@ from blend.out_of_fold import OutOfFold
 from blend.progress import Progress
 from blend.recipes.recipe import Recipe
 from blend.runners import Runner
+from blend.runners.local import LocalRunner
 from blend.scale import Scale
 from blend.seeds import derive_seed
 from blend.stackers import Stacker, Trial
@@ -77,7 +78,7 @@ def _stack(
 ) -> Trained:
     workload = dispatcher.workload
     if deadline is None:
-        results = dispatcher.run(_fold_jobs(workload, [recipe.meta_features, *recipe.models]), "Folds")
+        results = dispatcher.run(workload.fold_jobs([recipe.meta_features, *recipe.models]), "Folds")
     else:
         results = _run_folds_until(deadline, dispatcher, recipe)
     models = [model for model in recipe.models if Job(model, 0) in results]
@@ -87,16 +88,19 @@ def _stack(
     seconds = _seconds_by_model(results)
     del results
 
-    oof = views["main"]
-    needed = (
-        needed_models(views.values(), (m.label for m in models)) if recipe.prune else set(oof.model_names)
-    )
+    oof, ratings = views["main"], workload.ratings
+    has_attributes = ratings.user_features is not None or ratings.item_features is not None
+    informed = [model.label for model in models if has_attributes and model.uses_attributes]
     seeded = stacker.unfitted(random_state=derive_seed(workload.seed, stacker.random_state))
-    blenders = {kind: Blender(stacker=seeded) for kind in views}
-    scale = Scale.of(workload.ratings.values)
+    blenders = {kind: Blender(stacker=seeded, fallback=best_model(views[kind], informed)) for kind in views}
+    needed = set(oof.model_names)
+    if recipe.prune:
+        droppable = {model.label for model in models} - {blender.fallback for blender in blenders.values()}
+        needed = needed_models(views.values(), droppable)
+    scale = Scale.of(ratings.values)
     with dispatcher.progress.bar("Stackers"):
-        trial, *_ = parallel_map(
-            lambda kind: blenders[kind].fit(views[kind].only(needed), scale), list(views)
+        trial, *_ = LocalRunner().map(
+            lambda _, kind: blenders[kind].fit(views[kind].only(needed), scale), None, views
         )
     views.clear()
 
@@ -107,14 +111,10 @@ def _stack(
     return Trained(ensemble, recipe.unfitted(models=models), leaderboard, oof, trial)
 
 
-def _fold_jobs(workload: Workload, models: list[Model]) -> list[Job]:
-    return [Job(model, fold) for model in models for fold in range(len(workload.folds))]
-
-
 def _run_folds_until(deadline: float, dispatcher: Dispatcher, recipe: Recipe) -> dict[Job, Result]:
     """Take the models in turn, correcting the estimates of their cost by the pace so far."""
     ratings, n_folds = dispatcher.workload.ratings, len(dispatcher.workload.folds)
-    results = dispatcher.run(_fold_jobs(dispatcher.workload, [recipe.meta_features]), "Features")
+    results = dispatcher.run(dispatcher.workload.fold_jobs([recipe.meta_features]), "Features")
     started, estimated = time.monotonic(), 0.0  # Estimates are of one fit of each model taken so far.
     for model in recipe.models:
         pace = (time.monotonic() - started + 1) / (estimated * n_folds + 1)
@@ -123,7 +123,7 @@ def _run_folds_until(deadline: float, dispatcher: Dispatcher, recipe: Recipe) ->
         if estimated and time.monotonic() + to_come > deadline:
             dispatcher.progress.say(f"Leaving out {model.label}, for which there is no time.")
             continue
-        results |= dispatcher.run(_fold_jobs(dispatcher.workload, [model]), model.label)
+        results |= dispatcher.run(dispatcher.workload.fold_jobs([model]), model.label)
         estimated += own
     return results
 

@@ -1,0 +1,87 @@
+"""The command that searches for settings."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import BadParameter, Option
+
+import blend
+from blend.cli.app import (
+    DateOrder,
+    Item,
+    Jobs,
+    Json,
+    Rating,
+    RatingsPath,
+    RecipeName,
+    Scheduler,
+    Seed,
+    Time,
+    User,
+    Validation,
+    app,
+)
+from blend.cli.show import print_json, print_table, say
+
+
+@app.command()
+def tune(
+    ratings: RatingsPath,
+    output: Annotated[Path, Option("--output", "-o", help="The TOML recipe to write.")],
+    recipe: RecipeName = None,
+    values: Annotated[
+        list[str] | None, Option("--try", metavar="MODEL.SETTING=A,B", help="Values to try. Repeatable.")
+    ] = None,
+    search: Literal["grid", "optuna"] = "grid",
+    trials: Annotated[int, Option(min=1, help="Optuna's trials for each model.")] = 12,
+    validation: Validation = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    user: User = None,
+    item: Item = None,
+    rating: Rating = None,
+    time: Time = None,
+    date_order: DateOrder = None,
+    as_json: Json = False,
+) -> None:
+    """Search for better settings on validation rows, and write them as a recipe."""
+    from blend.storage.atomic import check_output
+
+    check_output(output, [ratings, recipe])
+    start = blend.Blend(
+        recipe=recipe,
+        validation=validation,
+        random_state=seed,
+        n_jobs=jobs,
+        scheduler=scheduler,
+        verbose=True,
+    )
+    columns = blend.Columns(user, item, rating, time, date_order)
+    tuned = blend.tune(
+        ratings, start, space=_space(values or []), search=search, n_trials=trials, columns=columns
+    )
+    tuned.recipe.write(output)
+    print_table(tuned.trials.to_dicts(), stderr=as_json)
+    say(f"Wrote {output}. Train with --recipe {output}.")
+    if as_json:
+        print_json({"recipe": tuned.recipe.to_dict(), "trials": json.loads(tuned.trials.write_json())})
+
+
+def _space(options: list[str]) -> dict[str, dict[str, list[Any]]]:
+    space: dict[str, dict[str, list[Any]]] = {}
+    for option in options:
+        key, _, listed = option.partition("=")
+        model, _, setting = key.rpartition(".")
+        if not (model and listed):
+            raise BadParameter(f"{option!r} is not like BiasedMF.n_factors=32,64", param_hint="--try")
+        space.setdefault(model, {})[setting] = [_value(text.strip()) for text in listed.split(",")]
+    return space
+
+
+def _value(text: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
