@@ -1,0 +1,44 @@
+"""What each model brings, measured with linear blends of the out-of-fold predictions."""
+
+import numpy as np
+
+from base_models.arrays import Doubles
+from blend.out_of_fold import OutOfFold
+from blend.report import bands
+from blend.stackers import Linear, ridge
+from blend.stackers.linear import centred_moments
+from blend.stackers.rounds import deal
+
+_REG = 1e-4
+
+
+def losses_if_dropped(oof: OutOfFold) -> dict[str, float]:
+    """The rise in a ridge's cross-validated RMSE when it is refitted without each model, largest first."""
+    parts = centred_moments(oof, deal(oof.users, 5, 0), 5)
+
+    def error(moments: Doubles) -> float:
+        return float(np.sqrt(max(ridge.cross_validated_error(moments, _REG), 0) / len(oof)))
+
+    with_all = error(parts)
+    losses = {
+        name: error(np.delete(np.delete(parts, column, axis=1), column, axis=2)) - with_all
+        for column, name in enumerate(oof.model_names, start=1)
+    }
+    return dict(sorted(losses.items(), key=lambda entry: -entry[1]))
+
+
+def error_correlations(oof: OutOfFold) -> Doubles:
+    """Between each two models. One whose error never varies has 0 with every model."""
+    covariances = np.atleast_2d(np.cov(oof.predictions - oof.targets[:, None], rowvar=False, bias=True))
+    deviations = np.sqrt(np.diag(covariances))
+    correlations: Doubles = covariances / np.maximum(np.outer(deviations, deviations), 1e-300)
+    return correlations
+
+
+def weights_by_support(oof: OutOfFold) -> dict[str, dict[str, float]]:
+    """For each band of support, the models' weights in a non-negative ridge fitted on that band alone."""
+    weights = {}
+    for label, own in bands.by_count(oof, "support").items():
+        stacker = Linear(non_negative=True).fit(oof.take(own))
+        weights[label] = dict(zip(oof.model_names, stacker.weights_.tolist(), strict=True))
+    return weights
