@@ -11,7 +11,8 @@ from base_models.ratings import DAY, NO_TIME, Pairs, Ratings
 from base_models.threads import even_blocks, run_blocks
 
 _ITEM, _USER = 0, 1
-_COUNT, _MEAN_X, _MEAN_Y, _SUM_XX, _SUM_XY = range(5)
+_N_MOMENTS = 7
+_COUNT, _MEAN_X, _MEAN_Y, _LOW, _HIGH, _SUM_XX, _SUM_XY = range(_N_MOMENTS)
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -46,16 +47,17 @@ class GlobalEffects(Model):
     After the item's and the user's mean, each user and item gets a slope on the square root of the days since
     the user's and the item's first rating, and on the other side's mean and log count. A slope is
     sum(x * residual) / (sum(x^2) + reg) with x centred. Each effect's reg is the ratio of the noise to the
-    variance of its true slopes, estimated from the data, so there is nothing to tune.
+    variance of its true slopes, estimated from the data, so there is nothing to tune. A query's x is held
+    within the range that the slope was fitted on.
 
-    An unseen user or item has no effects, nor has time on an undated pair. Memory is 108 bytes for each
+    An unseen user or item has no effects, nor has time on an undated pair. Memory is 148 bytes for each
     user and item.
     """
 
     def _fit(self, ratings: Ratings) -> None:
         self.mean_ = float(ratings.values.mean(dtype=np.float64))
         self.first_times_ = [np.empty(0, np.int64)] * 2
-        self.moments_ = [np.empty((0, 5), np.float32)] * len(_CHAIN)
+        self.moments_ = [np.empty((0, _N_MOMENTS), np.float32)] * len(_CHAIN)
         self.regs_: list[float] = []
         self._absorb(ratings)
 
@@ -87,7 +89,7 @@ class GlobalEffects(Model):
 
         for step, effect in enumerate(_CHAIN):
             run_blocks(fill_covariate, blocks, effect)
-            moments = np.zeros((sizes[effect.side], 5))
+            moments = np.zeros((sizes[effect.side], _N_MOMENTS))
             moments[: len(self.moments_[step])] = self.moments_[step]
             _add_moments(codes[effect.side], x, residuals, effect.covariate != "one", moments)
             self.moments_[step] = moments.astype(np.float32)
@@ -165,6 +167,10 @@ def _add_moments(codes: Codes, x: Floats, y: Floats, centred: bool, moments: Dou
     """Welford's running means and sums of products. Uncentred, the means stay 0."""
     for row, code in enumerate(codes):
         if not np.isnan(x[row]):
+            low, high = (
+                (moments[code, _LOW], moments[code, _HIGH]) if moments[code, _COUNT] else (np.inf, -np.inf)
+            )
+            moments[code, _LOW], moments[code, _HIGH] = min(low, x[row]), max(high, x[row])
             moments[code, _COUNT] += 1
             share = centred / moments[code, _COUNT]
             dx, dy = x[row] - moments[code, _MEAN_X], y[row] - moments[code, _MEAN_Y]
@@ -179,5 +185,6 @@ def _regress(codes: Codes, x: Floats, moments: Floats, reg: float) -> Floats:
     effects = np.empty(len(codes), np.float32)
     for row, code in enumerate(codes):
         slope = moments[code, _SUM_XY] / (moments[code, _SUM_XX] + reg)
-        effects[row] = 0.0 if np.isnan(x[row]) else slope * (x[row] - moments[code, _MEAN_X])
+        seen = min(max(x[row], moments[code, _LOW]), moments[code, _HIGH])
+        effects[row] = 0.0 if np.isnan(x[row]) else slope * (seen - moments[code, _MEAN_X])
     return effects

@@ -99,13 +99,21 @@ def _solve(
                 through = matrix[n, j] * matrix[n, m]
                 matrix[j, m] = matrix[m, j] = max(similarities[table[slot[j], slot[m]]], through)
         if boost > 0 and times[query] != NO_TIME:
-            for j in range(n + 1):
+            # Time fades from A as the query leaves its neighbours behind, or it would only weaken them.
+            relevance = np.float32(1)
+            for j in range(n, -1, -1):
                 time = times[query] if j == n else nearest.times[query, j]
                 for m in range(n):
                     gaps[m] = seconds_apart(time, nearest.times[query, m])
                 closeness(gaps, n, clock.rates, close)
                 for m in range(n):
-                    matrix[j, m] += close[m] * (boost * matrix[j, m] + share)
+                    matrix[j, m] += relevance * close[m] * (boost * matrix[j, m] + share)
+                if j == n:
+                    relevance = np.float32(0)
+                    for m in range(n):
+                        relevance = max(
+                            relevance, min(close[m] * np.float32(len(clock.rates)), np.float32(1))
+                        )
         for j in range(n):
             matrix[j, j] += reg * (1 - _SHARED)
             gradient[j] = matrix[n, j]

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from model_suite import TEST, TRAIN, ModelSuite
-from planted import START, hold_out, planted_ratings, rmse
+from planted import hold_out, rmse
+from planted_sittings import moody_ratings
 from scipy.optimize import nnls
 
-from base_models import Pairs, Ratings, joint_knn
+from base_models import joint_knn
 from base_models.joint_knn import JointKNN
 from base_models.similarity import SIMILARITY_OF_LEVEL
 
@@ -35,9 +38,11 @@ def test_items_beyond_the_table_are_still_predicted(monkeypatch):
 
 
 def test_learns_the_mood_of_a_sitting():
-    plain, rng = planted_ratings(), np.random.default_rng(0)
-    sittings = rng.integers(0, 3, len(plain))
-    values = plain.values + 0.6 * rng.normal(size=(plain.n_users, 3))[plain.users, sittings]
-    pairs = Pairs.of(plain.users, plain.items, START + 10**7 * sittings)
-    train, test = hold_out(Ratings.build(pairs, values, plain.n_users, plain.n_items))
+    train, test = hold_out(moody_ratings())
     assert rmse(JointKNN().fit(train), test) < rmse(JointKNN(time_boost=0).fit(train), test) - 0.03
+
+
+def test_a_remote_query_is_as_good_as_an_undated_one():
+    train, test = hold_out(moody_ratings())
+    model, remote = JointKNN().fit(train), replace(test.pairs, times=test.times + 10**10)
+    np.testing.assert_allclose(model.predict(remote), model.predict(test.pairs.undated()), atol=0.02)
