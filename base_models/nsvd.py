@@ -25,7 +25,6 @@ class NSVD(ImplicitModel):
 
     n_factors: PositiveInt = 48
 
-    _noise_share: ClassVar[float] = 0.46
     _own_share: ClassVar[float] = 0.0
 
     def _residuals(self, ratings: Ratings) -> Floats:

@@ -18,6 +18,7 @@ from base_models.ratings import Ratings
 GAIN, KEEP, BIAS_GAIN, BIAS_KEEP = range(4)
 # Ratings have unit variance, so predicting nothing at all gives 1.
 _RUNAWAY_RMSE = 10.0
+_USUAL_EPOCHS = 20
 
 
 class Epoch(NamedTuple):
@@ -32,12 +33,12 @@ class Epoch(NamedTuple):
 class DescentModel(FactorModel, kind="_DescentModel"):
     """A factor model whose steps fade out over `n_epochs`, so that a run of any length ends settled."""
 
-    n_epochs: PositiveInt = 20
-    learning_rate: PositiveFloat = 0.08
+    n_epochs: PositiveInt = _USUAL_EPOCHS
+    learning_rate: PositiveFloat = 0.11
     """The first step of a 20-epoch run, for a row with 90 ratings. Longer runs and busier rows step less."""
 
     # Growing from near zero, the strong factors come first, which regularises as much as the penalty does.
-    _noise_share: ClassVar[float] = 0.41
+    _noise_share: ClassVar[float] = 0.5
     _start_length: ClassVar[float] = 0.08
 
     def _descend(self, ratings: Ratings, rng: np.random.Generator, epochs: Iterator[Epoch]) -> None:
@@ -50,7 +51,10 @@ class DescentModel(FactorModel, kind="_DescentModel"):
         """The caller trains each epoch and records its RMSE in `curve_`."""
         user_penalty, item_penalty = self._penalties(ratings)
         users, items = _Pace.of(ratings.user_counts), _Pace.of(ratings.item_counts)
-        first_rate = self.learning_rate * min((20 / self.n_epochs) ** 0.7, 2)
+        # Runs of any length cover the same distance, short of steps that would be too coarse.
+        # One that falls short has less time to learn noise, and so needs less of a penalty.
+        haste = min(_USUAL_EPOCHS / self.n_epochs, 1.5)
+        first_rate, reach = self.learning_rate * haste, haste * self.n_epochs / _USUAL_EPOCHS
         self.curve_ = np.ones(self.n_epochs)
         for number in range(self.n_epochs):
             rate = first_rate * (0.01 + 0.99 * (1 - number / self.n_epochs) ** 2.4)
@@ -58,7 +62,7 @@ class DescentModel(FactorModel, kind="_DescentModel"):
             yield Epoch(number, rate, user_steps, items.steps(rate, item_penalty.scaled(self.reg_)))
             if not self.curve_[number] < _RUNAWAY_RMSE:
                 raise self._diverged()
-            self._adapt_reg(noise=self.curve_[number])
+            self._adapt_reg(noise=self.curve_[number] * reach**0.6)
 
 
 class _Pace(NamedTuple):
@@ -71,8 +75,7 @@ class _Pace(NamedTuple):
     @classmethod
     def of(cls, counts: Longs) -> "_Pace":
         n = np.maximum(counts, 1).astype(np.float32)
-        rarity = 100 / (n + 10)
-        return cls(n, rarity**0.36, 0.225 * rarity**0.6)
+        return cls(n, (100 / (n + 10)) ** 0.36, 0.17 * (100 / (n + 4)) ** 0.7)
 
     def steps(self, rate: float, penalty: Penalty) -> Floats:
         """The penalty is applied implicitly, so no size of it can overshoot."""
