@@ -68,7 +68,7 @@ def _quality(lists: Iterable[Entries], wanted: Longs, n: int, history: Ratings) 
 
 def _most_rated(history: Ratings, users: Codes, n: int) -> Iterator[Entries]:
     """For each user, the `n` items with the most ratings among those that they have not rated."""
-    n_rated = np.count_nonzero(history.item_counts)
+    n_rated = int(np.count_nonzero(history.item_counts))
     popular = np.argsort(-history.item_counts, kind="stable").astype(np.int32)[:n_rated]
     for start, stop in even_blocks(len(users), max(BLOCK_CELLS // n_rated, 1)):
         block = users[start:stop]

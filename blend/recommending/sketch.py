@@ -49,9 +49,8 @@ class Sketch:
         offsets = _item_means(pairs.items, misses, n_items)
         variances = _item_means(pairs.items, np.square(misses - offsets[pairs.items]), n_items)
         items = np.hstack([np.float32(w) * items for w, (_, items) in zip(weights, factors, strict=True)])
-        return cls(
-            [users for users, _ in factors], Rounded.of(items), offsets + OPTIMISM * np.sqrt(variances)
-        )
+        offsets += OPTIMISM * np.sqrt(variances)
+        return cls([users for users, _ in factors], Rounded.of(items), offsets)
 
     def only(self, items: Codes) -> Self:
         return replace(self, items=self.items.take(items), offsets=self.offsets[items])
@@ -81,4 +80,4 @@ def _products(users: Floats, items: Floats, pairs: Pairs) -> Doubles:
 
 def _item_means(items: Codes, values: Doubles, n_items: int) -> Floats:
     sums = np.bincount(items, values, n_items) + PRIOR_PAIRS * values.mean()
-    return (sums / (np.bincount(items, minlength=n_items) + PRIOR_PAIRS)).astype(np.float32)
+    return np.asarray(sums / (np.bincount(items, minlength=n_items) + PRIOR_PAIRS), np.float32)
