@@ -149,6 +149,16 @@ def test_likely_follows_what_users_pick_even_after_an_update():
     assert clubs.recommend([1000], rank="likely")["item"].is_between(90, 119).all()
 
 
+def test_likely_offers_strangers_what_is_popular_now():
+    items = [1] * 3000 + [2] * 1000
+    ratings = pl.DataFrame({"user": range(4000), "item": items, "rating": [3, 4] * 2000})
+    dated = ratings.with_columns(timestamp=1_600_000_000 + 3600 * pl.col("user"))
+    for table, order in (ratings, [1, 2]), (dated, [2, 1]):
+        assert (
+            fit(table, Baseline(), stacker=None).recommend(["new"], rank="likely")["item"].to_list() == order
+        )
+
+
 def test_a_cluster_gives_the_same_lists(model, cluster, monkeypatch):  # noqa: F811
     expected = model.recommend(rank="likely")
     monkeypatch.setattr(model, "scheduler", cluster.address)

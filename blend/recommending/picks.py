@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from base_models import Ratings
 from base_models.arrays import Codes, Floats
-from base_models.grouping import offsets
+from base_models.grouping import count_codes, offsets
 from blend.recommending.products import Rounded
 
 N_FACTORS = 96
@@ -19,6 +19,10 @@ DAMPING = 0.25
 """Rows and columns are divided by this power of their counts, or the busiest would take every factor."""
 PRIOR_PICKS = 10
 """Everyone is taken to have also picked this many items by popularity, which is all that a stranger has."""
+RECENT_SHARE = 0.05
+FEWEST_RECENT = 1000
+RECENT_WEIGHT = 0.8
+"""The part of popularity that comes from the newest ratings, which say most about the next ones."""
 MOST_RATINGS = 5_000_000
 MOST_USERS = 200_000
 
@@ -56,7 +60,7 @@ class Picks:
         return cls(
             reading=np.ascontiguousarray(basis * item_weights * (strengths / (strengths + half)), np.float32),
             items=Rounded.of(basis / item_weights),
-            prior=(PRIOR_PICKS * np.maximum(history.item_counts, 0.5) / len(history)).astype(np.float32),
+            prior=PRIOR_PICKS * _popularity(history),
         )
 
     def only(self, items: Codes) -> "Picks":
@@ -69,6 +73,15 @@ class Picks:
         chances += self.prior
         np.log(chances, out=chances)
         return chances
+
+
+def _popularity(history: Ratings) -> Floats:
+    """Each item's share of the picks, never zero. Without dates, every rating counts as recent."""
+    times = np.sort(history.times[:: len(history) // 100_000 + 1])
+    since = times[-max(int(RECENT_SHARE * len(times)), FEWEST_RECENT) :][0]
+    recent = count_codes(history.items[history.times >= since], history.n_items)
+    overall = np.maximum(history.item_counts, 0.5) / len(history)
+    return np.asarray(RECENT_WEIGHT * recent / recent.sum() + (1 - RECENT_WEIGHT) * overall, np.float32)
 
 
 def rated_by(history: Ratings, users: Codes) -> csr_array:
