@@ -77,7 +77,8 @@ class ItemKNN(Model):
         products = float(links @ linking)
         met = min(products, float(len(compared)) ** 2)
         stored = min(met, len(compared) * self._width(len(compared)))
-        return Cost(1e-9 * products + 1e-8 * met + 4e-8 * len(ratings), 8.0 * links.sum() + 10.0 * stored)
+        seconds = 1.5e-9 * products + 8e-9 * met + 4e-8 * len(ratings)
+        return Cost(seconds, 4.0 * len(ratings) + 8.0 * int(links.sum()) + 10.0 * stored)
 
     def _counts(self, ratings: Ratings) -> tuple[Longs, Longs]:
         """The counts of the side that is compared, and of the side that links it."""

@@ -103,36 +103,38 @@ def _fill_links(by_item: Groups, links: _Links, free: Longs) -> None:
 
 @kernel
 def _meet(item: int, by_item: Groups, links: _Links, scratch: _Scratch, common_norms: bool) -> int:
-    """Fill the sums, with the counts negated, and `met_ranks`. Returns how many ranks `item` met."""
+    """Fill the sums, and list in `met_ranks` the ranks that share two users or more. Returns how many."""
     sums, squares, met, _ = scratch
     ranks, values, one = links.ranks, links.values, np.uint64(1)
     n_products = n_met = 0
     for entry in range(by_item.starts[item], by_item.starts[item + 1]):
+        n_products += links.starts[by_item.others[entry] + 1] - links.starts[by_item.others[entry]]
+    sparse = 2 * n_products < len(met)  # Then noting each rank on the way beats a scan of all.
+    for entry in range(by_item.starts[item], by_item.starts[item + 1]):
         user, own = by_item.others[entry], by_item.values[entry]
-        n_products += links.starts[user + 1] - links.starts[user]
         # Unsigned indices spare the test for a negative one.
         for position in range(np.uint64(links.starts[user]), np.uint64(links.starts[user + 1])):
             cell, other = np.uint64(2) * np.uint32(ranks[position]), values[position]
+            if sparse:
+                met[np.uint64(n_met)] = ranks[position]
+                n_met += sums[cell] == 0
             sums[cell] += np.float32(1)
             sums[cell + one] += own * other
             if common_norms:
                 squares[cell] += own * own
                 squares[cell + one] += other * other
 
-    # Scan all ranks or walk the lists again, whichever is shorter. The sign marks a rank as listed.
-    if n_products > len(met):
-        for rank in range(len(met) - 1):
-            met[n_met] = rank
-            n_met += sums[2 * rank] > 0
-            sums[2 * rank] = -sums[2 * rank]
-        return n_met
-    for entry in range(by_item.starts[item], by_item.starts[item + 1]):
-        user = by_item.others[entry]
-        for link in range(links.starts[user], links.starts[user + 1]):
-            rank = met[n_met] = ranks[link]
-            n_met += sums[2 * rank] > 0
-            sums[2 * rank] = -abs(sums[2 * rank])
-    return n_met
+    n_kept = 0
+    for n in range(np.uint64(n_met if sparse else len(met) - 1)):
+        rank = np.uint32(met[n] if sparse else np.int32(n))
+        cell = np.uint64(2) * rank
+        kept = np.float32(sums[cell] > 1)
+        met[np.uint64(n_kept)] = rank
+        n_kept += int(kept)
+        sums[cell], sums[cell + one] = kept * sums[cell], kept * sums[cell + one]
+        if common_norms:
+            squares[cell], squares[cell + one] = kept * squares[cell], kept * squares[cell + one]
+    return n_kept
 
 
 @kernel
@@ -158,17 +160,14 @@ def _list_neighbors(
             free[level] = 0
         for n in range(n_met):
             rank, cell = met[n], 2 * met[n]
-            support, product, norms = (
-                -sums[cell] - np.float32(1),
-                sums[cell + 1],
-                own_squares * links.squares[rank],
-            )
+            support, product = sums[cell] - np.float32(1), sums[cell + 1]
+            norms = own_squares * links.squares[rank]
             sums[cell] = sums[cell + 1] = 0
             if common_norms:
                 norms = squares[cell] * squares[cell + 1]
                 squares[cell] = squares[cell + 1] = 0
             similarity = max(product, np.float32(0)) / np.sqrt(norms + np.float32(1e-12))
-            similarity *= support / (support + np.float32(shrinkage + 1e-6))
+            similarity *= support / (support + np.float32(shrinkage))
             level = min(int(255 * np.sqrt(similarity) + 0.5), 255) * (links.item_of_rank[rank] != item)
             met_levels[n] = level
             free[level] += 1
