@@ -10,6 +10,7 @@ from base_models.knn import ItemKNN, UserKNN
 from base_models.model import Cost, Forecast, Model
 from base_models.nsvd import NSVD
 from base_models.ratings import NO_TIME, UNKNOWN, Pairs, Ratings
+from base_models.rbm import RBM
 from base_models.residual_knn import ResidualKNN
 from base_models.svd import SVD
 from base_models.svdpp import SVDpp
@@ -19,6 +20,7 @@ __all__ = [
     "ALS",
     "NO_TIME",
     "NSVD",
+    "RBM",
     "SVD",
     "UNKNOWN",
     "Baseline",

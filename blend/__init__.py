@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from blend.recipes.recipe import Recipe as Recipe
     from blend.synthetic import generate_ratings as generate_ratings
     from blend.tables import Columns as Columns
+    from blend.evaluation import compare as compare
     from blend.tuning import tune as tune
 
 # Imported on first use, so that `blend --help` loads no numerical library.
@@ -19,6 +20,7 @@ _HOMES = {
     "Columns": "blend.tables",
     "Recipe": "blend.recipes.recipe",
     "generate_ratings": "blend.synthetic",
+    "compare": "blend.evaluation",
     "tune": "blend.tuning",
     "load": "blend.model",
 }

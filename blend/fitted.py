@@ -40,7 +40,7 @@ class Fitted:
         """The batch as codes. Ids that look mangled or swapped are refused."""
         pairs = Pairs.of(self.users.encode(batch.users), self.items.encode(batch.items), batch.times)
         if not (pairs.users.all() and pairs.items.all()):
-            check_ids(batch.users, batch.items, self.users, self.items)
+            check_ids(batch.users, batch.items, self.users, self.items, batch.named)
         return pairs
 
     def describe(self) -> dict[str, Any]:

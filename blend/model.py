@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -27,7 +27,7 @@ from blend.stackers import Stacker, as_stacker
 from blend.storage.atomic import PathLike
 from blend.storage.cache import JobCache
 from blend.tables import Columns, RatingTable, Source, read_batches, read_ratings, write_table
-from blend.tables.columns import AUTOMATIC
+from blend.tables.columns import AUTOMATIC, NO_COLUMN
 from blend.training import train
 from blend.training.budget import total_memory, training_memory, training_seconds
 from blend.training.views import Outside
@@ -254,7 +254,7 @@ class Blend(Estimator):
             table = read_ratings(
                 X, columns, remembered=fitted.columns, users=fitted.users, items=fitted.items
             )
-            self._fitted, n_fresh = fold_in(fitted, table)
+            self._fitted, n_fresh = fold_in(fitted, table, columns.name_both_ids)
         self.progress.say(f"{table.describe()}\n{n_fresh:,} of them were new or changed.")
         return self
 
@@ -273,6 +273,8 @@ class Blend(Estimator):
     ) -> Iterator[Scored]:
         """The batches of `X` with their scores, on which every other way of scoring is built."""
         fitted = self.fitted
+        if fitted.ensemble.time_span is None:  # Dates would go unused, so a fault in them must not matter.
+            columns = replace(columns, time=NO_COLUMN)
         batches = read_batches(
             X, columns, remembered=fitted.columns, need_rating=need_rating, batch_rows=BATCH_ROWS
         )
@@ -332,7 +334,7 @@ class Blend(Estimator):
     def _check_parameters(self) -> None:
         """Refuse a slip before the data is read."""
         find_recipe(self.recipe)
-        Recipe(models=self.models or [], validation=self.validation)
+        Recipe(models=list(self.models or []), validation=self.validation)
         if self.stacker not in (None, "recipe"):
             as_stacker(self.stacker)
         if self.like is not None and self.validation is not None:

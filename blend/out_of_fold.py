@@ -24,7 +24,8 @@ class Evidence:
         return len(self.predictions)
 
     def take(self, rows: Mask | Longs | slice) -> Self:
-        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+        taken: dict[str, Any] = {name: array[rows] for name, array in self._arrays().items()}
+        return replace(self, **taken)
 
     def feature(self, name: str) -> Floats:
         return self.features[:, self.feature_names.index(name)]

@@ -9,11 +9,13 @@ from blend.fitted import Fitted
 from blend.tables import RatingTable, check_ids
 
 
-def fold_in(fitted: Fitted, table: RatingTable) -> tuple[Fitted, int]:
+def fold_in(fitted: Fitted, table: RatingTable, named: bool) -> tuple[Fitted, int]:
     """A copy that knows `table`, which extends `fitted`'s vocabularies, and how many ratings were fresh."""
     new, history = table.ratings, fitted.ensemble.history
     sample = new.pairs.take(slice(None, None, len(new) // 20_000 + 1))
-    check_ids(table.users.decode(sample.users), table.items.decode(sample.items), fitted.users, fitted.items)
+    check_ids(
+        table.users.decode(sample.users), table.items.decode(sample.items), fitted.users, fitted.items, named
+    )
     new = replace(
         new,
         user_features=_padded(history.user_features, new.n_users),

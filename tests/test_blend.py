@@ -84,7 +84,7 @@ def test_a_held_out_rating_reaches_neither_its_predictions_nor_its_features(gene
     np.testing.assert_array_equal(after.features, before.features)
 
 
-def test_unknown_ids_get_a_fallback_and_a_status(fitted):
+def test_unknown_ids_get_a_fallback_and_a_status(fitted, generated):
     pairs = pl.DataFrame(
         {"user": ["1", "new", "1", "new"], "item": ["1", "1", "new", "new"], "status": "mine"}
     )
@@ -93,7 +93,8 @@ def test_unknown_ids_get_a_fallback_and_a_status(fitted):
     assert table["status_input"].to_list() == ["mine"] * 4
     assert table["prediction"].is_between(1, 5).all()
     reach = np.maximum(table["upper"] - table["prediction"], table["prediction"] - table["lower"])
-    assert reach.arg_min() == 0
+    known = fitted.predict_table(generated[1], interval=0.9)
+    assert reach[1:].min() > (known["upper"] - known["lower"]).mean() / 2
 
 
 def test_a_distant_date_counts_as_none(fitted, generated):

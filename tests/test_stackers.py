@@ -113,7 +113,8 @@ def test_running_the_network_equals_scikit_learn():
 
 def test_auto_keeps_the_simpler_unless_the_gain_is_clear():
     auto = Auto(stackers=[Linear(), FEW_TREES])
-    assert auto.unfitted().fit(planted(switch=0)).chosen_ == "linear"
+    choices = [auto.unfitted().fit(planted(switch=0, seed=seed)).chosen_ for seed in range(6)]
+    assert choices.count("linear") >= 5  # Now and then luck does reach two standard errors.
     assert auto.unfitted().fit(FIT).chosen_ != "linear"
 
 

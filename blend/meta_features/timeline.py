@@ -67,7 +67,7 @@ def describe_timeline(
             out[column, query] = np.log(total + 0.02)
             out[column + 1, query] = residual / (total + 1)
             out[column + 2, query] = mean
-            out[column + 3, query] = np.sqrt(max(square / (total + 0.02) - mean * mean, 0))
+            out[column + 3, query] = np.sqrt(abs(square / (total + 0.02) - mean * mean))
             out[column + 4, query] = popular / (total + 0.5)
             column += len(_NEARBY)
 

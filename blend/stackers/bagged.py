@@ -34,4 +34,4 @@ class Bagged(Stacker, kind="bagged"):
         self.bags_ = parallel_map(fit_bag, range(self.n_bags))
 
     def _predict(self, evidence: Evidence) -> Doubles:
-        return np.asarray(sum(bag.predict(evidence) for bag in self.bags_)) / self.n_bags
+        return np.asarray(sum(bag.predict(evidence) for bag in self.bags_) / self.n_bags)

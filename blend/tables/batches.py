@@ -24,6 +24,8 @@ class Batch:
     """The ratings if they were asked for, with NaN for an empty one."""
     progress: float
     columns: Columns
+    named: bool
+    """Whether the caller named the user and item columns."""
 
     def __len__(self) -> int:
         return self.rows.height
@@ -47,4 +49,13 @@ def read_batches(
             rows.columns = [titles.get(name, name) for name in rows.columns]
         users, items = reader.cells(chunk, "user"), reader.cells(chunk, "item")
         values = reader.ratings(chunk) if need_rating else None
-        yield Batch(rows, users, items, reader.times(chunk), values, chunk.progress, reader.columns)
+        yield Batch(
+            rows,
+            users,
+            items,
+            reader.times(chunk),
+            values,
+            chunk.progress,
+            reader.columns,
+            columns.name_both_ids,
+        )

@@ -30,6 +30,10 @@ class Columns:
         if self.date_order not in (None, *get_args(DateOrder)):
             raise unknown_name("--date-order", str(self.date_order), get_args(DateOrder))
 
+    @property
+    def name_both_ids(self) -> bool:
+        return self.user is not None and self.item is not None
+
     def given(self) -> dict[Role, str]:
         return {role: str(name) for role in ROLES if (name := getattr(self, role)) is not None}
 

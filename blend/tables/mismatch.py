@@ -14,8 +14,10 @@ _FEWEST_RESPELT = 3
 _FEWEST_OVERLAPPING = 30
 
 
-def check_ids(user_ids: pl.Series, item_ids: pl.Series, users: Vocabulary, items: Vocabulary) -> None:
-    """Raise if the ids would be known in another spelling, or with the two columns swapped."""
+def check_ids(
+    user_ids: pl.Series, item_ids: pl.Series, users: Vocabulary, items: Vocabulary, named: bool = False
+) -> None:
+    """Raise if the ids would be known in another spelling or, unless the columns were `named`, swapped."""
     if len(user_ids) < _FEWEST_ROWS:
         return
     if len(user_ids) > _SAMPLE_ROWS:
@@ -26,7 +28,7 @@ def check_ids(user_ids: pl.Series, item_ids: pl.Series, users: Vocabulary, items
         if np.count_nonzero(new) >= _FEWEST_RESPELT:
             _check_spelling(role, _distinct(ids.filter(pl.Series(new))), known)
     n_new = np.count_nonzero(new_users | new_items)
-    if n_new < _FEWEST_ROWS:
+    if named or n_new < _FEWEST_ROWS:
         return
     lost_users, lost_items = items.encode(user_ids) == UNKNOWN, users.encode(item_ids) == UNKNOWN
     n_lost = np.count_nonzero(lost_users | lost_items)

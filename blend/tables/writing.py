@@ -23,7 +23,7 @@ def write_table(
     path: str | os.PathLike[str],
     frames: pl.DataFrame | Iterable[pl.DataFrame],
     *,
-    inputs: Iterable[Source] = (),
+    inputs: Iterable[object] = (),
 ) -> int:
     """Write the frames one after another, whole or not at all, and return the number of rows.
 

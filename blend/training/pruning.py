@@ -1,6 +1,7 @@
 """Finding the models that a stacker can do without."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _REG = 1e-4
 def needed_models(views: Iterable[OutOfFold], droppable: Iterable[str]) -> set[str]:
     """Drop, one by one, models whose predictions and signals add next to nothing to a ridge in any view."""
     views = list(views)
-    errors = [_error_with(view) for view in views]
+    errors = [error for view in views for error in _errors_with(view)]
     kept = set(views[0].model_names)
     candidates = set(droppable)
     while candidates:
@@ -32,8 +33,8 @@ def needed_models(views: Iterable[OutOfFold], droppable: Iterable[str]) -> set[s
     return kept
 
 
-def _error_with(oof: OutOfFold) -> Callable[[set[str]], float]:
-    """The cross-validated error of a ridge on the meta-features and a set of models."""
+def _errors_with(oof: OutOfFold) -> list[Callable[[set[str]], float]]:
+    """The cross-validated error of a ridge on a set of models, with the meta-features and without."""
     centre = oof.targets.mean()
     parts = ridge.moments(
         lambda rows: np.hstack([oof.predictions[rows] - centre, oof.features[rows]]),
@@ -43,8 +44,11 @@ def _error_with(oof: OutOfFold) -> Callable[[set[str]], float]:
     )
     owners = ["", *oof.model_names, *(name.rpartition("/")[0] for name in oof.feature_names), ""]
 
-    def error(models: set[str]) -> float:
-        columns = np.flatnonzero([not owner or owner in models for owner in owners])
-        return max(ridge.cross_validated_error(parts[:, columns][:, :, columns], _REG), 1e-12)
+    is_feature = np.zeros(len(owners), bool)
+    is_feature[1 + len(oof.model_names) : -1] = True
 
-    return error
+    def error(models: set[str], features: bool) -> float:
+        wanted = np.array([not owner or owner in models for owner in owners]) & (features | ~is_feature)
+        return max(ridge.cross_validated_error(parts[:, wanted][:, :, wanted], _REG), 1e-12)
+
+    return [partial(error, features=True), partial(error, features=False)]

@@ -1,0 +1,49 @@
+"""Test RMSE of a recipe on splits, each a folder with train.parquet and test.parquet."""
+
+import argparse
+import time
+from pathlib import Path
+
+import polars as pl
+from harness import print_header, print_row, rmse
+
+from blend import Blend
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("splits", nargs="+", type=Path)
+    parser.add_argument("--recipe", default="default")
+    parser.add_argument("--validation", nargs="+", help="by default, the scheme that suits the test pairs")
+    parser.add_argument("--no-time", action="store_true", help="train without timestamps")
+    parser.add_argument("--save", type=Path, help="a folder for the artifacts")
+    options = parser.parse_args()
+    print_header(
+        "Split", "Validation", "Seconds", "Blend", "Best model", "Its RMSE", "Undated", "Stacker", "Kept"
+    )
+    for split in options.splits:
+        train, test = (pl.read_parquet(split / f"{part}.parquet") for part in ("train", "test"))
+        if options.no_time:
+            train = train.drop("timestamp", strict=False)
+        for validation in options.validation or [None]:
+            started = time.perf_counter()
+            like = None if validation else test.drop("rating")
+            model = Blend(recipe=options.recipe, validation=validation, like=like, cache=False).fit(train)
+            seconds = time.perf_counter() - started
+            scores = model.predict_table(test, explain=True)
+            errors = {name: rmse(scores[f"prediction_{name}"], test) for name in model.models_}
+            best = min(errors, key=errors.get)
+            print_row(
+                *(split.name, model.fitted.recipe["validation"], f"{seconds:.0f}"),
+                *(f"{rmse(scores['prediction'], test):.4f}", best, f"{errors[best]:.4f}"),
+                f"{rmse(model.predict(test.drop('timestamp', strict=False)), test):.4f}",
+                *(model.fitted.trial.chosen, ", ".join(model.models_)),
+            )
+            if options.save:
+                model.save(
+                    options.save / f"{split.name}-{options.recipe}-{model.fitted.recipe['validation']}"
+                )
+
+
+if __name__ == "__main__":
+    main()
