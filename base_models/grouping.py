@@ -44,7 +44,7 @@ def sort_and_deduplicate(
     """The columns ordered by user, time and item, keeping the newest row of each pair."""
     last = int(times.max(initial=NO_TIME))
     origin = int(times.min(where=times != NO_TIME, initial=last)) - 1 if last != NO_TIME else 0
-    item_bits = n_items.bit_length()
+    item_bits = int(n_items).bit_length()
     if max(last - origin, 0).bit_length() + item_bits > 63:
         raise BlendError(f"The times span {last - origin:,} seconds, too long to be dates of ratings.")
     starts = offsets(count_codes(users, n_users))

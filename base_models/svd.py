@@ -20,9 +20,9 @@ class SVD(ALS):
 
     With `impute` the gaps hold the model's own predictions and `reg` is taken off every singular value:
     soft-impute (Mazumder, Hastie and Tibshirani, 2010). Its fixed point is reached by alternating ridge
-    regressions (Hastie et al., "Matrix Completion and Low-Rank SVD via Fast Alternating Least Squares", 2015).
-    Without it the gaps are zeros and the decomposition is exact. `centre=False` leaves out the baseline.
-    An unseen user or item has zero bias and factors. Memory is `n_factors` numbers per user and item.
+    regressions (Hastie et al., "Matrix Completion and Low-Rank SVD via Fast Alternating Least Squares",
+    2015). Without it the gaps are zeros and the decomposition is exact. `centre=False` leaves out the
+    baseline. An unseen user or item has zero bias and factors. Memory is `n_factors` numbers for each.
     """
 
     n_factors: PositiveInt = 32
@@ -70,7 +70,7 @@ class SVD(ALS):
     def _diagonalise(self) -> None:
         """Rewrite the factors as U sqrt(d) and V sqrt(d), which keeps their product."""
         users, items = (side.factors[:, : self.n_factors].astype(np.float64) for side in self._sides())
-        user_core, item_core = np.linalg.qr(users, mode="r"), np.linalg.qr(items, mode="r")
+        user_core, item_core = (np.asarray(np.linalg.qr(side, mode="r")) for side in (users, items))
         left, values, right = np.linalg.svd(user_core @ item_core.T, full_matrices=False)
         rank = np.count_nonzero(values > 1e-6 * max(values[0], 1))
         self.singular_values_, roots = values[:rank], np.sqrt(values[:rank])

@@ -9,8 +9,8 @@ class SVDpp(ImplicitModel):
     """mean + b_u + b_i + q_i . (p_u + sum of y_j over the user's items / sqrt(n_u)).
 
     From Koren, "Factorization Meets the Neighborhood", 2008. An epoch is linear in the ratings.
-    An unseen user or item has zero bias and factors. Memory is `n_factors` numbers per user and twice that per
-    item; fitting adds as much again per user and 12 bytes a rating.
+    An unseen user or item has zero bias and factors. Memory is `n_factors` numbers per user and twice that
+    per item; fitting adds as much again per user and 12 bytes a rating.
     """
 
     def cost(self, ratings: Ratings) -> Cost:

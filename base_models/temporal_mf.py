@@ -1,6 +1,9 @@
 """timeSVD++: factorisation whose biases and user factors change with the date."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import PositiveInt
 
 from base_models.arrays import Floats
@@ -25,6 +28,7 @@ from base_models.factorisation.time_terms import (
     N_FREQUENCIES,
     N_USER_TERMS,
     SCALE,
+    SCALE_PACE,
     Terms,
 )
 from base_models.model import Cost
@@ -39,7 +43,7 @@ class TemporalMF(ImplicitModel):
              + q_i . (p_u + d_u dev + z_u)
 
     dev is the signed distance from the user's mean day to the power 0.4, and stops at the user's first and
-    last day. The frequency is the logarithm of the user's count of ratings that day, and z_u is as in `SVDpp`.
+    last day. The frequency is the log of the user's count of ratings that day, and z_u is as in `SVDpp`.
     A query with no date gets each term's average over the user's and the item's ratings. An unseen user, item
     or day has zero terms. Memory is twice `n_factors` numbers per user and item, and 16 bytes for each day of
     each user; fitting adds 16 bytes a rating.
@@ -69,7 +73,7 @@ class TemporalMF(ImplicitModel):
         )
         for epoch in self._implicit_epochs(ratings, rng):
             drift_keeps = 1 / (1 + epoch.user_steps[:, GAIN] * drift_decay * np.float32(self.reg_))
-            steps = np.float32(epoch.rate), epoch.user_steps, epoch.item_steps, drift_keeps
+            steps = np.float32(epoch.rate), epoch.user_steps, epoch.item_steps, epoch.max_error, drift_keeps
             self.curve_[epoch.number] = grid.sweep(kernels.descend, *fixed, *steps)
         self._average_days()
         self._average_item_terms(item_counts)
@@ -126,7 +130,8 @@ class TemporalMF(ImplicitModel):
         self._centre_users()
 
     def _fold_in(self, ratings: Ratings, news: Ratings) -> None:
-        """Each day's bias takes a ridge step on what the users' and the items' steps leave."""
+        """Each user's scale takes a ridge step first, and each day's bias takes one on what is left."""
+        self._fold_in_scales(ratings, news)
         super()._fold_in(ratings, news)
         days = self.days_
         slots = days.find(news.users, days_of(news.times))
@@ -136,8 +141,21 @@ class TemporalMF(ImplicitModel):
         )
         self._average_days()
 
+    def _fold_in_scales(self, ratings: Ratings, news: Ratings) -> None:
+        def by_user(values: ArrayLike) -> NDArray[Any]:
+            return np.bincount(news.users, values, news.n_users)
+
+        appeal = self.item_bias_[news.items]
+        # Centred, so that the scale leaves the user's mean error to the bias.
+        slope = appeal - (by_user(appeal) / np.maximum(news.user_counts, 1))[news.users]
+        older = (ratings.user_counts - news.user_counts) * self.item_bias_.var()
+        errors = news.values - self._predict(news.pairs)
+        self.user_terms_[:, SCALE] += by_user(slope * errors) / (
+            by_user(slope**2) + older + SCALE_PACE.penalty
+        )
+
     def cost(self, ratings: Ratings) -> Cost:
         return Cost(
-            seconds=(3e-8 + 5e-10 * self.n_factors) * (self.n_epochs + 1) * len(ratings),
+            seconds=(3.5e-8 + 5e-10 * self.n_factors) * (self.n_epochs + 1) * len(ratings),
             memory=22.0 * len(ratings) + 3 * self._factor_bytes(ratings.n_users + ratings.n_items),
         )

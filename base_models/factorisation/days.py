@@ -12,6 +12,9 @@ from base_models.threads import balanced_blocks, run_blocks
 
 NO_DAY = int(np.iinfo(np.int32).min)
 
+Long = int | np.int64
+"""Callers widen narrower integers, which would otherwise compile a kernel a second time."""
+
 
 class UserDays(Component, kind="_UserDays"):
     """User u has the slots `starts_[u]:starts_[u + 1]`, each with its day and its count of ratings.
@@ -61,7 +64,7 @@ def days_of(times: Longs) -> Codes:
 
 
 @kernel
-def nearest_slot(starts: Longs, days: Codes, user: int, day: int) -> int:
+def nearest_slot(starts: Longs, days: Codes, user: Long, day: Long) -> int:
     """The user's first slot on or after `day`, or else the last. The user must have one."""
     low, high = starts[user], starts[user + 1] - 1
     while low < high:

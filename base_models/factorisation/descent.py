@@ -19,6 +19,7 @@ GAIN, KEEP, BIAS_GAIN, BIAS_KEEP = range(4)
 # Ratings have unit variance, so predicting nothing at all gives 1.
 _RUNAWAY_RMSE = 10.0
 _USUAL_EPOCHS = 20
+_ORDINARY_ERROR = 4.0
 
 
 class Epoch(NamedTuple):
@@ -28,6 +29,8 @@ class Epoch(NamedTuple):
     rate: float
     user_steps: Floats
     item_steps: Floats
+    max_error: np.float32
+    """A wild outlier pulls no harder than this, or it would throw its factors out."""
 
 
 class DescentModel(FactorModel, kind="_DescentModel"):
@@ -44,7 +47,7 @@ class DescentModel(FactorModel, kind="_DescentModel"):
     def _descend(self, ratings: Ratings, rng: np.random.Generator, epochs: Iterator[Epoch]) -> None:
         grid, (users, items) = Grid(ratings, rng), self._sides()
         for epoch in epochs:
-            steps = epoch.user_steps, epoch.item_steps
+            steps = epoch.user_steps, epoch.item_steps, epoch.max_error
             self.curve_[epoch.number] = grid.sweep(_descend, *users, *items, *steps, np.float32(self.mean_))
 
     def _epochs(self, ratings: Ratings) -> Iterator[Epoch]:
@@ -54,12 +57,17 @@ class DescentModel(FactorModel, kind="_DescentModel"):
         # Runs of any length cover the same distance, short of steps that would be too coarse.
         # One that falls short has less time to learn noise, and so needs less of a penalty.
         haste = min(_USUAL_EPOCHS / self.n_epochs, 1.5)
-        first_rate, reach = self.learning_rate * haste, haste * self.n_epochs / _USUAL_EPOCHS
+        reach = haste * self.n_epochs / _USUAL_EPOCHS
+        # On a skewed scale large errors are no outliers: they pull in full, and the steps shrink to suit.
+        sample = ratings.values[:: len(ratings) // 20_000 + 1]
+        max_error = np.float32(max(np.quantile(np.abs(sample), 0.999), _ORDINARY_ERROR))
+        first_rate = self.learning_rate * haste * _ORDINARY_ERROR / max_error
         self.curve_ = np.ones(self.n_epochs)
         for number in range(self.n_epochs):
             rate = first_rate * (0.01 + 0.99 * (1 - number / self.n_epochs) ** 2.4)
             user_steps = users.steps(rate, user_penalty.scaled(self.reg_))
-            yield Epoch(number, rate, user_steps, items.steps(rate, item_penalty.scaled(self.reg_)))
+            item_steps = items.steps(rate, item_penalty.scaled(self.reg_))
+            yield Epoch(number, rate, user_steps, item_steps, max_error)
             if not self.curve_[number] < _RUNAWAY_RMSE:
                 raise self._diverged()
             self._adapt_reg(noise=self.curve_[number] * reach**0.6)
@@ -75,7 +83,8 @@ class _Pace(NamedTuple):
     @classmethod
     def of(cls, counts: Longs) -> "_Pace":
         n = np.maximum(counts, 1).astype(np.float32)
-        return cls(n, (100 / (n + 10)) ** 0.36, 0.17 * (100 / (n + 4)) ** 0.7)
+        factors, bias = np.power(100 / (n + 10), 0.36), 0.17 * np.power(100 / (n + 4), 0.7)
+        return cls(n, factors, bias)
 
     def steps(self, rate: float, penalty: Penalty) -> Floats:
         """The penalty is applied implicitly, so no size of it can overshoot."""
@@ -98,6 +107,7 @@ def _descend(
     item_bias: Floats,
     user_steps: Floats,
     item_steps: Floats,
+    max_error: np.float32,
     mean: np.float32,
 ) -> float:
     """Step on each rating in turn. Returns the sum of squared errors."""
@@ -109,6 +119,7 @@ def _descend(
         error = values[row] - mean - user_bias[user] - item_bias[item]
         error -= dot(user_factors, user, item_factors, item)
         squares += error * error
+        error = min(max(error, -max_error), max_error)
         user_bias[user] = user_steps[user, BIAS_KEEP] * user_bias[user] + user_steps[user, BIAS_GAIN] * error
         item_bias[item] = item_steps[item, BIAS_KEEP] * item_bias[item] + item_steps[item, BIAS_GAIN] * error
         user_gain, user_keep = user_steps[user, GAIN] * error, user_steps[user, KEEP]

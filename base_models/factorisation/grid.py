@@ -20,7 +20,7 @@ from base_models.threads import parallel_map, run_blocks
 
 # Smaller cells would spend their time waiting for threads.
 _CELL_SIZE = 32_768
-_MAX_SIDE = 32
+_MAX_SIDE = 16
 # Rows are shuffled within windows, whose users fit in the processor's cache however large the cell.
 _WINDOW = 1024
 
@@ -36,12 +36,10 @@ class Grid:
         item_range = (item_starts[:-1] + item_starts[1:]) * side // (2 * len(ratings) + 1)
         sources = ratings.users, ratings.items, ratings.values, *extra
         self.columns = tuple(np.empty_like(source) for source in sources)
-        seed = rng.integers(2**62)
+        seed = int(rng.integers(2**62))
 
         def fill(start: int, stop: int) -> list[tuple[int, int]]:
-            rows, cuts = _shuffle_into_cells(
-                ratings.items[start:stop], item_range, side, _WINDOW, seed + start
-            )
+            rows, cuts = _shuffle_into_cells(ratings.items[start:stop], item_range, side, seed + start)
             for source, column in zip(sources, self.columns, strict=True):
                 source[start:stop].take(rows, out=column[start:stop], mode="clip")
             return list(pairwise((start + cuts).tolist()))
@@ -49,7 +47,7 @@ class Grid:
         self._cells = run_blocks(fill, list(pairwise(strips.tolist())))
 
     def sweep(self, descend: Callable[..., float], *args: Any) -> float:
-        """Run `descend(start, stop, *columns, *args)`, which sums squared errors, on every cell. Gives RMSE."""
+        """The RMSE from `descend(start, stop, *columns, *args)`, which sums a cell's squared errors."""
         squares = 0.0
         for shift in self._rng.permutation(self._side):
             diagonal = [strip[(n + shift) % self._side] for n, strip in enumerate(self._cells)]
@@ -58,9 +56,7 @@ class Grid:
 
 
 @kernel
-def _shuffle_into_cells(
-    items: Codes, item_range: Longs, side: int, window: int, seed: int
-) -> tuple[Longs, Longs]:
+def _shuffle_into_cells(items: Codes, item_range: Longs, side: int, seed: int) -> tuple[Longs, Longs]:
     """The rows of one range of users, grouped by range of items and shuffled, and the groups' offsets."""
     cuts, free = np.zeros(side + 1, np.int64), np.zeros(side, np.int64)
     for item in items:
@@ -71,7 +67,7 @@ def _shuffle_into_cells(
     state = np.uint64(seed)
     for row in range(len(items)):
         cell = item_range[items[row]]
-        end, in_window = cuts[cell] + free[cell], free[cell] & (window - 1)
+        end, in_window = cuts[cell] + free[cell], free[cell] % _WINDOW
         free[cell] += 1
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's generator.
         swap = end - (np.int64(state >> np.uint64(32)) * (in_window + 1) >> 32)

@@ -48,7 +48,7 @@ class ImplicitModel(DescentModel, kind="_ImplicitModel"):
             steps[:, KEEP] = 1
             yield epoch
             pull = steps[:, GAIN] * np.float32(self.reg_ * penalty)
-            self._each_block(_regress, rng.permutation(rated), ratings, residuals, duals, pull, own_variance)
+            self._each_block(_regress, _shuffled(rated, rng), ratings, residuals, duals, pull, own_variance)
             if not self._own_share:
                 self._each_block(_describe, rated, ratings, residuals)
 
@@ -67,6 +67,12 @@ class ImplicitModel(DescentModel, kind="_ImplicitModel"):
         known = np.pad(before.user_counts, (0, ratings.n_users - before.n_users)) > 0
         newcomers = np.flatnonzero(~known & (ratings.user_counts > 0))
         self._each_block(_describe, newcomers, ratings, self._residuals(ratings))
+
+
+def _shuffled(users: Longs, rng: np.random.Generator, run: int = 8) -> Longs:
+    """A random order that keeps short runs of neighbours together, as their rows are in memory."""
+    order = (rng.permutation(len(users) // run + 1)[:, None] * run + np.arange(run)).ravel()
+    return users[order[order < len(users)]]
 
 
 @kernel

@@ -24,7 +24,7 @@ class FactorModel(Model, kind="_FactorModel"):
 
     n_factors: PositiveInt = 64
     reg: PositiveFloat | None = None
-    """The L2 weight per rating on the factors of a user or item with the mean count. None follows the data."""
+    """The L2 weight per rating on the factors of a row with the mean count. None follows the data."""
 
     _noise_share: ClassVar[float]
     """The default `reg`, as a share of the one that would just stop noise from growing a factor."""
@@ -68,7 +68,7 @@ class FactorModel(Model, kind="_FactorModel"):
         """The users' and the items' penalties at `reg` = 1."""
         return [
             Penalty(
-                mean * (np.maximum(counts, 1).astype(np.float32) / mean) ** _PENALTY_GROWTH,
+                (mean * (np.maximum(counts, 1) / mean) ** _PENALTY_GROWTH).astype(np.float32),
                 np.full(len(counts), _BIAS_PENALTY, np.float32),
             )
             for counts, mean in zip(_counts(ratings), self.mean_counts_, strict=True)
@@ -140,7 +140,7 @@ def _counts(ratings: Ratings) -> tuple[Longs, Longs]:
 
 
 def _mean_count(counts: Longs) -> float:
-    return float(max(counts.sum(), 1) / max(np.count_nonzero(counts), 1))
+    return max(int(counts.sum()), 1) / max(int(np.count_nonzero(counts)), 1)
 
 
 def _evidence(factors: Floats, counts: Longs) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from base_models.arrays import Codes, Floats, Longs
 from base_models.compiled import kernel
-from base_models.factorisation.days import NO_DAY, day_of, nearest_slot
+from base_models.factorisation.days import NO_DAY, Long, day_of, nearest_slot
 from base_models.factorisation.descent import BIAS_GAIN, BIAS_KEEP, GAIN, KEEP
 from base_models.factorisation.lanes import LANES, LOOK_AHEAD, dot, load, prefetch, store, total, zeros
 
@@ -29,7 +29,7 @@ class Pace(NamedTuple):
 
 DAY_BIAS_PACE = Pace(0.4, 16.0)
 _DAY_SCALE_PACE = Pace(0.8, 25.0)
-_SCALE_PACE = Pace(1.5, 5.0)
+SCALE_PACE = Pace(1.5, 5.0)
 _DRIFT_PACE = Pace(0.5, 3.5)
 _BIN_PACE = Pace(0.15, 250.0)
 _FREQUENCY_PACE = Pace(0.08, 150.0)
@@ -55,19 +55,20 @@ class Terms(NamedTuple):
 
 
 @kernel
-def _dev(day: int, centre: float, mean_dev: float, calendar: tuple[int, int]) -> Any:
+def _dev(day: Long, centre: float, mean_dev: float, calendar: tuple[int, int]) -> Any:
     """Distances are shares of the whole span, and at most 1, so that one size of step suits any span."""
     distance = np.float32((day - centre) / calendar[1])
     return np.copysign(min(abs(distance), np.float32(1)) ** np.float32(0.4), distance) - mean_dev
 
 
 @kernel
-def _item_columns(day: int, count: int, calendar: tuple[int, int], n_columns: int) -> tuple[int, int]:
+def _item_columns(day: Long, count: Long, calendar: tuple[int, int], n_columns: int) -> tuple[int, int]:
     """Where `item_terms` holds a day's bin and its frequency. Each frequency is four times the last."""
     position = min(max((day - calendar[0]) / calendar[1], 0.0), 0.999999)
     frequency = 0
     for level in range(1, N_FREQUENCIES):
-        frequency += count >= 1 << 2 * level
+        if count >= 1 << 2 * level:
+            frequency = level
     return FIRST_BIN + int(position * (n_columns - FIRST_BIN)), frequency
 
 
@@ -88,7 +89,7 @@ def slot_devs(terms: Terms) -> Floats:
 def count_item_terms(items: Codes, terms: Terms) -> Floats:
     """How many ratings each entry of `item_terms` has, given the items of the ratings in order."""
     counts, days, day_counts = np.zeros_like(terms.item_terms), terms.days, terms.day_counts
-    first_row = 0
+    first_row = np.int64(0)
     for slot in range(len(days)):
         day, count = np.int64(days[slot]), np.int64(day_counts[slot])
         if day != NO_DAY:
@@ -102,10 +103,10 @@ def count_item_terms(items: Codes, terms: Terms) -> Floats:
 
 @kernel
 def _moved(term: Any, pull: Any, count: Any, rate: Any, pace: Pace) -> Any:
-    """One step on a term that has `count` ratings, each of which bears its share of the penalty."""
-    n = np.float32(count)
-    gain = rate * np.float32(pace.rate) / np.sqrt(n + np.float32(10))
-    return (term + gain * pull) * n / (n + gain * np.float32(pace.penalty))
+    """A step of rate / sqrt(count + 10) on a term whose `count` ratings share its penalty."""
+    n, gain = np.float32(count), rate * np.float32(pace.rate)
+    root = np.sqrt(n + np.float32(10))
+    return (term * root + gain * pull) * (n / (n * root + gain * np.float32(pace.penalty)))
 
 
 @kernel
@@ -123,6 +124,7 @@ def descend(
     rate: np.float32,
     user_steps: Floats,
     item_steps: Floats,
+    max_error: np.float32,
     drift_keeps: Floats,
 ) -> float:
     """Step on each rating in turn; an undated one has no day, bin or frequency. Sums squared errors."""
@@ -131,12 +133,17 @@ def descend(
     squares = 0.0
     for row in range(np.uint64(start), np.uint64(stop)):
         user, item, slot = np.uint32(users[row]), np.uint32(items[row]), np.uint32(slots[row])
-        upcoming = items[min(row + np.uint64(LOOK_AHEAD), np.uint64(stop - 1))]
+        soon = min(row + np.uint64(LOOK_AHEAD), np.uint64(stop - 1))
+        next_user, next_item = users[soon], items[soon]
+        prefetch(day_terms, slots[soon], 0)
+        prefetch(user_terms, next_user, 0)
         day, n_that_day, dev = np.int64(days[slot]), np.int64(day_counts[slot]), devs[slot]
         time_bin, frequency = _item_columns(day, n_that_day, calendar, item_terms.shape[1])
         products = zeros()
         for k in range(0, user_factors.shape[1], LANES):
-            prefetch(item_factors, upcoming, k)
+            prefetch(user_factors, next_user, k)
+            prefetch(drift_factors, next_user, k)
+            prefetch(item_factors, next_item, k)
             drifted = load(user_factors, user, k) + load(drift_factors, user, k) * dev
             products += drifted * load(item_factors, item, k)
         appeal, scale = item_bias[item], np.float32(1) + user_terms[user, SCALE]
@@ -147,13 +154,14 @@ def descend(
             error -= day_terms[slot, DAY_BIAS] + item_terms[item, frequency]
         error -= appeal * scale + total(products)
         squares += error * error
+        error = min(max(error, -max_error), max_error)
 
         by_appeal, by_scale, n = error * appeal, error * scale, user_counts[user]
         user_bias[user] = user_steps[user, BIAS_KEEP] * user_bias[user] + user_steps[user, BIAS_GAIN] * error
         item_bias[item] = (
             item_steps[item, BIAS_KEEP] * item_bias[item] + item_steps[item, BIAS_GAIN] * by_scale
         )
-        user_terms[user, SCALE] = _moved(user_terms[user, SCALE], by_appeal, n, rate, _SCALE_PACE)
+        user_terms[user, SCALE] = _moved(user_terms[user, SCALE], by_appeal, n, rate, SCALE_PACE)
         user_terms[user, DRIFT] = _moved(user_terms[user, DRIFT], error * dev, n, rate, _DRIFT_PACE)
         if day != NO_DAY:
             n = n_that_day
