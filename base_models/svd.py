@@ -30,7 +30,7 @@ class SVD(ALS):
     impute: bool = True
     centre: bool = True
 
-    _noise_share: ClassVar[float] = 0.65
+    _noise_share: ClassVar[float] = 0.6
 
     def _fit(self, ratings: Ratings) -> None:
         rng = np.random.default_rng(self.random_state)

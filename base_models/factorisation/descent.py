@@ -83,8 +83,8 @@ class _Pace(NamedTuple):
     @classmethod
     def of(cls, counts: Longs) -> "_Pace":
         n = np.maximum(counts, 1).astype(np.float32)
-        factors, bias = np.power(100 / (n + 10), 0.36), 0.17 * np.power(100 / (n + 4), 0.7)
-        return cls(n, factors, bias)
+        factors, bias = np.power(100 / (n + 10), 0.36), np.power(100 / (n + 4), 0.7)
+        return cls(n, factors, np.float32(0.17) * bias)
 
     def steps(self, rate: float, penalty: Penalty) -> Floats:
         """The penalty is applied implicitly, so no size of it can overshoot."""

@@ -71,7 +71,7 @@ class ImplicitModel(DescentModel, kind="_ImplicitModel"):
 
 def _shuffled(users: Longs, rng: np.random.Generator, run: int = 8) -> Longs:
     """A random order that keeps short runs of neighbours together, as their rows are in memory."""
-    order = (rng.permutation(len(users) // run + 1)[:, None] * run + np.arange(run)).ravel()
+    order: Longs = (rng.permutation(len(users) // run + 1)[:, None] * run + np.arange(run)).ravel()
     return users[order[order < len(users)]]
 
 

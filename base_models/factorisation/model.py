@@ -35,7 +35,8 @@ class FactorModel(Model, kind="_FactorModel"):
         """Set small random factors and zero biases. Padding and rows with no rating are zero for good."""
         self.mean_ = float(ratings.values.mean(dtype=np.float64))
         self.mean_counts_ = _mean_count(ratings.user_counts), _mean_count(ratings.item_counts)
-        self.noise_level_ = self._noise_level(ratings)
+        # With few ratings a row, the errors on fitted rows understate the noise.
+        self.noise_level_ = self._noise_level(ratings) * (1 + FactorModel._noise_level(self, ratings) ** 2)
         self._adapt_reg(noise=1.0)
         self.user_factors_ = self._random_factors(ratings.user_counts, rng)
         self.item_factors_ = self._random_factors(ratings.item_counts, rng)
@@ -44,9 +45,7 @@ class FactorModel(Model, kind="_FactorModel"):
 
     def _noise_level(self, ratings: Ratings) -> float:
         """About the top singular value of unit noise on these ratings, in the units of `reg`."""
-        level = sum(count**-0.5 for count in self.mean_counts_)
-        # With few ratings a row, the errors on fitted rows understate the noise.
-        return float(level * (1 + level**2))
+        return float(sum(count**-0.5 for count in self.mean_counts_))
 
     def _adapt_reg(self, noise: float) -> None:
         """Keep the default in proportion to the noise, so that clean data is shrunk less."""
