@@ -24,7 +24,7 @@ def test_features_equal_a_plain_computation():
     features = model.forecast(queries).signals
     for row, (user, item) in enumerate(zip(queries.users, queries.items, strict=True)):
         own, gaps = ratings.users == user, ratings.times - (START + 100)
-        weights = own / (1 + np.abs(gaps) / 40) ** 2
+        weights = own / (1 + np.abs(gaps) / 100) ** 2
         of_item = ratings.items == item
         expected = {
             "user_count": np.log1p(own.sum()),
@@ -34,6 +34,6 @@ def test_features_equal_a_plain_computation():
             "minute_weight": np.log(weights.sum() + 0.02),
             "minute_residual": weights @ residuals / (weights.sum() + 1),
             "gap_after": np.log(gaps[own & (gaps > 0)].min()),
-            "moment_high": max(ratings.values[own & (gaps == 0)], default=0),
+            "minute_level_0": weights @ (ratings.values == ratings.values.min()) / (weights.sum() + 0.3),
         }
         assert {name: features[name][row] for name in expected} == pytest.approx(expected, abs=1e-4)

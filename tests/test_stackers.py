@@ -40,7 +40,7 @@ def planted(n=4000, switch=1.0, seed=0):
 
 FIT, TEST = planted(), planted(seed=1)
 SMALL_NET, FEW_TREES = (
-    Neural(hidden=(16,), n_epochs=8, learning_rate=0.02, reg=0.01),
+    Neural(hidden=(16,), n_epochs=8, learning_rate=0.02, reg=0.4),
     GBDT(n_trees=60, feature_share=1, learning_rate=0.2),
 )
 VARYING = [Binned(), FeatureWeighted(), FEW_TREES, SMALL_NET, Bagged(stacker=Binned(), n_bags=2)]

@@ -32,11 +32,12 @@ class MetaFeatures(Model):
         self.item_log_count_ = np.log1p(ratings.item_counts).astype(np.float32)
         user_log_count = np.log1p(ratings.user_counts).astype(np.float32)
         low, high = max(float(ratings.values.min()), -3), min(float(ratings.values.max()), 3)
+        self.range_ = float(low), float(max(high, low + 1e-3))
         sides = [
             (ratings.users, ratings.items, ratings.values, user_bias, item_bias, self.item_log_count_),
             (ratings.items, ratings.users, ratings.values, item_bias, user_bias, user_log_count),
         ]
-        self.profiles_ = parallel_map(lambda side: profiles(*side, float(low), max(high, low + 1e-3)), sides)
+        self.profiles_ = parallel_map(lambda side: profiles(*side, *self.range_), sides)
         if self.timeline:
             self.item_times_ = first_and_last_times(ratings.items, ratings.times, ratings.n_items)
 
@@ -65,7 +66,7 @@ class MetaFeatures(Model):
             even_blocks(len(pairs)),
             *(pairs.users, pairs.items, pairs.times),
             *(*history.by_user, history.times),
-            *(baseline.user_bias_, baseline.item_bias_, self.item_log_count_, table),
+            *(baseline.user_bias_, baseline.item_bias_, self.item_log_count_, *self.range_, table),
         )
         first, last = (times[pairs.items] for times in self.item_times_)
         ages = {"item_age": _log_days(first, pairs.times), "item_idle": _log_days(last, pairs.times)}

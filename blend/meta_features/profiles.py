@@ -3,9 +3,10 @@
 import numpy as np
 
 from base_models.arrays import Codes, Floats
-from base_models.compiled import kernel
+from base_models.compiled import inlined, kernel
 
 N_LEVELS = 5
+LEVEL_NAMES = tuple(f"level_{level}" for level in range(N_LEVELS))
 PROFILE = (
     "count",
     "bias",
@@ -15,9 +16,15 @@ PROFILE = (
     "others_count",
     "bias_slope",
     "count_slope",
-    *(f"level_{level}" for level in range(N_LEVELS)),
+    *LEVEL_NAMES,
 )
 _PRIOR_ROWS = 3.0
+
+
+@inlined
+def level_place(value: float, low: float, high: float) -> float:
+    """Where a rating lies among `N_LEVELS` evenly spaced points from `low` to `high`."""
+    return min(max((value - low) / (high - low), 0.0), 0.999999) * (N_LEVELS - 1)
 
 
 @kernel
@@ -34,7 +41,7 @@ def profiles(
     """A row of `PROFILE` per code, shrunk so that one with no ratings is all zeros.
 
     The slopes are of the residual on the other side's bias and log count. The levels are the shares of
-    ratings near evenly spaced points from `low` to `high`.
+    ratings near each point of `level_place`.
     """
     sums = np.zeros((len(bias), len(PROFILE)))
     residual_sums = np.zeros(len(bias))
@@ -49,7 +56,7 @@ def profiles(
         sums[code, 6] += residual * other_bias[other]
         sums[code, 7] += residual * other_log_count[other]
         residual_sums[code] += residual
-        place = min(max((values[row] - low) / (high - low), 0.0), 0.999999) * (N_LEVELS - 1)
+        place = level_place(values[row], low, high)
         level = int(place)
         sums[code, 8 + level] += level + 1 - place
         sums[code, 9 + level] += place - level

@@ -23,7 +23,8 @@ class Neural(Corrector, kind="neural"):
     hidden: tuple[PositiveInt, ...] = (64, 32)
     n_epochs: PositiveInt = 12
     learning_rate: PositiveFloat = 0.002
-    reg: NonNegativeFloat = 0.3
+    reg: NonNegativeFloat = 100.0
+    """The weight of the squared weights against the squared errors of all rows."""
 
     def seconds(self, n_rows: int) -> float:
         return 1 + 6e-8 * self.n_epochs * sum(self.hidden) * n_rows
@@ -36,10 +37,11 @@ class Neural(Corrector, kind="neural"):
         rng = np.random.default_rng(self.random_state)
         n_checks = max(self.n_epochs * len(rows) // (_BATCH * _BATCHES_PER_CHECK), self.n_epochs)
         order = np.concatenate([rng.permutation(rows) for _ in range(self.n_epochs)])
+        batch = min(_BATCH, len(rows) // 40 + 1)
         network = MLPRegressor(
             hidden_layer_sizes=self.hidden,
-            alpha=self.reg,
-            batch_size=min(_BATCH, len(rows) // 40 + 1),
+            alpha=self.reg * batch / len(rows),
+            batch_size=batch,
             learning_rate_init=self.learning_rate,
             shuffle=False,
             random_state=self.random_state,
