@@ -1,7 +1,12 @@
-"""The one routine that turns a fitted component into JSON plus arrays, and back, without pickle."""
+"""The one routine that turns a fitted component into JSON plus arrays, and back.
 
+Nothing is pickled but a `Foreign` component's objects, and those only where the caller allows it.
+"""
+
+import io
+import pickle
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +24,13 @@ class State(NamedTuple):
     arrays: list[NDArray[Any]]
 
 
-def flatten(value: Any, shared: Mapping[str, object] | None = None) -> State:
+class Foreign:
+    """Marks a component that holds another library's objects, in the attributes named by `pickled`."""
+
+    pickled: ClassVar[tuple[str, ...]]
+
+
+def flatten(value: Any, shared: Mapping[str, object] | None = None, *, allow_pickle: bool = False) -> State:
     """Take apart components, `Ratings`, arrays, CSR matrices, scalars, and lists, tuples and dicts of them.
 
     An object in `shared` is recorded by its name alone. An array met twice is stored once.
@@ -32,6 +43,12 @@ def flatten(value: Any, shared: Mapping[str, object] | None = None) -> State:
         if not all(isinstance(key, str) for key in mapping):
             raise BlendError(f"Cannot save {where}: the keys of a dict must be text.")
         return {key: visit(item, f"{where}.{key}") for key, item in mapping.items()}
+
+    def fields(owner: Component, values: Mapping[str, Any]) -> dict[str, Any]:
+        foreign = owner.pickled if allow_pickle and isinstance(owner, Foreign) else ()
+        plain = entries({name: item for name, item in values.items() if name not in foreign}, owner.kind)
+        dumps = {name: _dump(values[name], f"{owner.kind}.{name}") for name in foreign if name in values}
+        return plain | {name: {"pickle": visit(dump, name)} for name, dump in dumps.items()}
 
     def visit(node: Any, where: str) -> Any:
         if id(node) in names:
@@ -60,15 +77,15 @@ def flatten(value: Any, shared: Mapping[str, object] | None = None) -> State:
                 return {"ratings": entries({f: getattr(node, f) for f in node.__dataclass_fields__}, where)}
             case Component():
                 _require_saveable(node)
-                settings, learned = entries(node.settings(), node.kind), entries(node.learned(), node.kind)
+                settings, learned = fields(node, node.settings()), fields(node, node.learned())
                 return {"kind": node.kind, "settings": settings, "learned": learned}
         raise BlendError(f"Cannot save {where}, a {type(node).__name__}: keep arrays, numbers or text.")
 
     return State(visit(value, "the value"), arrays)
 
 
-def restore(state: State, shared: Mapping[str, object] | None = None) -> Any:
-    """The inverse of `flatten`. It builds registered components only."""
+def restore(state: State, shared: Mapping[str, object] | None = None, *, trust: bool = False) -> Any:
+    """The inverse of `flatten`. It builds registered components only, and unpickles only with `trust`."""
 
     def entries(mapping: Mapping[str, Any]) -> dict[str, Any]:
         return {key: visit(item) for key, item in mapping.items()}
@@ -83,6 +100,8 @@ def restore(state: State, shared: Mapping[str, object] | None = None) -> Any:
                 return np.dtype(dtype).type(value)
             case {"array": position}:
                 return state.arrays[position]
+            case {"pickle": dump}:
+                return _load(visit(dump), trust)
             case {"csr": parts, "shape": shape}:
                 return csr_array(visit(parts), shape=tuple(shape))
             case {"tuple": items}:
@@ -98,6 +117,33 @@ def restore(state: State, shared: Mapping[str, object] | None = None) -> Any:
         return node
 
     return visit(state.tree)
+
+
+def _dump(value: object, where: str) -> NDArray[np.uint8]:
+    import joblib
+
+    stream = io.BytesIO()
+    try:
+        joblib.dump(value, stream)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise BlendError(f"Cannot save {where}: {error}. Define its parts at the top of a module.") from None
+    return np.frombuffer(stream.getbuffer(), np.uint8)
+
+
+def _load(dump: NDArray[np.uint8], trust: bool) -> Any:
+    if not trust:
+        raise BlendError(
+            "This blend holds a pickled outside model, and loading a pickle can run any code. "
+            "If you trust where it came from, pass trust=True or --trust."
+        )
+    import joblib
+
+    try:
+        return joblib.load(io.BytesIO(dump.data))
+    except (ImportError, AttributeError) as error:
+        raise BlendError(
+            f"Cannot load an outside model: {error}. Install or define its code first."
+        ) from None
 
 
 def _require_saveable(component: Component) -> None:

@@ -1,1 +1,145 @@
 """Commands that blend the predictions of other tools."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import BadParameter, Option
+
+import blend
+from blend.cli.app import (
+    DateOrder,
+    Item,
+    Jobs,
+    Json,
+    Output,
+    Rating,
+    RatingsPath,
+    RecipeName,
+    Seed,
+    Time,
+    User,
+    Validation,
+    app,
+)
+from blend.cli.show import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from blend.outside import Stack
+
+AllowSuspect = Annotated[
+    bool, Option("--allow-suspect", help="Go on with outside predictions that the audit suspects.")
+]
+
+
+@app.command()
+def folds(
+    ratings: RatingsPath,
+    output: Output,
+    validation: Validation = None,
+    recipe: RecipeName = None,
+    seed: Seed = 0,
+    user: User = None,
+    item: Item = None,
+    rating: Rating = None,
+    time: Time = None,
+    date_order: DateOrder = None,
+    as_json: Json = False,
+) -> None:
+    """Write each rating with its fold, for other tools to make out-of-fold predictions."""
+    from blend.outside import export_folds
+
+    columns = blend.Columns(user, item, rating, time, date_order)
+    table = export_folds(
+        ratings, output, validation=validation, random_state=seed, recipe=recipe, columns=columns
+    )
+    held, partition = table["fold"].filter(table["fold"] >= 0), "train_0" not in table.columns
+    rule = "the other folds" if partition else "the rows where train_k is 1"
+    say(f"Wrote {len(table):,} ratings to {output}, {len(held):,} of them in {held.n_unique()} fold(s).")
+    say(f"Predict the rows of fold k with a model trained on {rule}.")
+    if as_json:
+        print_json(
+            {"rows": len(table), "held_out": len(held), "folds": held.n_unique(), "partition": partition}
+        )
+
+
+@app.command()
+def stack(
+    truth: Annotated[Path | None, Option(help="A table of the key and the target.")] = None,
+    on: Annotated[
+        list[str] | None, Option(metavar="KEY", help="A key column, or user,item. Repeatable.")
+    ] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The truth's column to predict.")] = None,
+    oof: Annotated[
+        list[Path] | None, Option(help="Out-of-fold predictions: a file or folder. Repeatable.")
+    ] = None,
+    test: Annotated[list[Path] | None, Option(help="Test predictions: a file or folder. Repeatable.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Where to write the blended test.")] = None,
+    stacker: Annotated[str | None, Option(help="linear, gbdt, neural, ... [default: try them all]")] = None,
+    clip: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="Bound the result.")] = None,
+    save: Annotated[Path | None, Option(metavar="FOLDER", help="Save the stack as an artifact.")] = None,
+    load: Annotated[Path | None, Option(metavar="FOLDER", help="Blend --test with a saved stack.")] = None,
+    allow_suspect: AllowSuspect = False,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Audit and blend prediction files made by any tool."""
+    from base_models.threads import thread_budget
+    from blend import outside
+    from blend.outside.files import listed
+    from blend.storage.artifact import check_artifact_target
+    from blend.storage.atomic import check_output
+    from blend.tables import write_table
+
+    if bool(test) != bool(output):
+        raise BadParameter("--test and --output go together.")
+    files = [file for role, given in (("oof", oof), ("test", test)) for _, file in listed(given or [], role)]
+    inputs = [path for path in [truth, load, *files] if path is not None]
+    if save:
+        check_artifact_target(save, inputs)
+    if output:
+        check_output(output, inputs)
+    if load and test and not (truth or oof or stacker or clip or save):
+        with thread_budget(None if jobs == -1 else jobs):
+            result = outside.Stack.load(load).applied(test, allow_suspect=allow_suspect)
+    elif truth and on and target and oof and not load:
+        result = outside.stack(
+            truth,
+            on=on,
+            target=target,
+            oof=oof,
+            test=test or (),
+            stacker=stacker,
+            clip=clip,
+            allow_suspect=allow_suspect,
+            random_state=seed,
+            n_jobs=jobs,
+        )
+    else:
+        raise BadParameter("Give --truth, --on, --target and --oof; or only --load, --test and --output.")
+    for note in result.notes:
+        say(f"Note: {note}")
+    if not load:
+        _show(result, as_json)
+    if save:
+        result.save(save, inputs=inputs)
+        say(f"Saved to {save}.")
+    n_rows = 0
+    if output and result.predictions is not None:
+        n_rows = write_table(output, result.predictions, inputs=inputs)
+        say(f"Wrote {n_rows:,} rows to {output}.")
+    if as_json:
+        print_json(result.describe() | {"rows": n_rows})
+
+
+def _show(result: "Stack", stderr: bool) -> None:
+    """Errors are given to six digits, since the target may have any magnitude."""
+    rows = result.leaderboard.drop("coverage", "seconds").to_dicts()
+    for row in rows:
+        row["weight"] = result.weights[row["name"]] if row["role"] == "model" else None
+        row |= {error: f"{row[error]:#.6g}" for error in ("rmse", "mae")}
+    print_table(rows, stderr=stderr)
+    say(f"The weights are those of the linear blend, whose intercept is {result.intercept:.6g}.")
+    if any(map(math.isfinite, result.bounds)):
+        say("Predictions are clipped from {:g} to {:g}.".format(*result.bounds))

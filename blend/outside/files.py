@@ -1,0 +1,147 @@
+"""Reading prediction files: their keys, and whichever of their columns hold predictions."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from base_models.arrays import Doubles
+from base_models.errors import BlendError, unknown_name
+from blend.tables import Source
+from blend.tables.chunk import Chunk
+from blend.tables.header import Expected
+from blend.tables.names import candidates, plain, role_of
+from blend.tables.numbers import lenient_numbers
+from blend.tables.sources import read_chunks
+
+Sources: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
+"""Paths of files or folders, or tables: one, a list, or a dict by name."""
+
+_TABLE = re.compile(r"\.(csv|tsv|txt|dat|parquet|pq|jsonl?|xlsx|zip)(\.gz)?$", re.IGNORECASE)
+_BOOKKEEPING = re.compile(r"(cv|k)?fold(id|no|number|index)?|split|train\d+|unnamed\d+|index|(row)?id")
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionFile:
+    origin: str
+    title: str
+    """The name that it was given or has on disk, without the extension."""
+    folder: str
+    keys: list[pl.Series]
+    columns: dict[str, Doubles]
+
+
+def listed(sources: Sources, role: str) -> list[tuple[str, Source]]:
+    """Each table with its title, and each folder as its files. Tables in a list have no title."""
+    if isinstance(sources, Mapping):
+        return [(str(name), source) for name, source in sources.items()]
+    found: list[tuple[str, Source]] = []
+    several: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
+    for source in several:
+        if not isinstance(source, str | os.PathLike):
+            found.append(("", source))
+            continue
+        paths = [path := Path(source).expanduser()]
+        if path.is_dir() and not _TABLE.search(path.name):
+            paths = sorted(p for p in path.iterdir() if _TABLE.search(p.name) and p.name[0] not in "._")
+            # One folder may hold both kinds of file, told apart by their names.
+            kinds = {kind: [p for p in paths if kind in words(p.name)] for kind in ("oof", "test")}
+            paths = kinds[role] if all(kinds.values()) else paths
+            if not paths:
+                raise BlendError(f"The folder {path} holds no prediction files, such as .csv or .parquet.")
+        found += [(_TABLE.sub("", each.name), each) for each in paths]
+    return found
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", name.casefold())
+
+
+def read_file(
+    source: Source,
+    on: Sequence[str],
+    called: str,
+    title: str = "",
+    *,
+    target: str | None,
+    alone: bool = False,
+) -> PredictionFile:
+    """The keys, and every numeric column that is not an id, a date or a fold; or the `target` `alone`.
+
+    Text takes several times the memory of numbers, so it is parsed a chunk at a time. Messages name a file
+    by its path, and a table in memory as it is `called`.
+    """
+    chunks = read_chunks(source, Expected(frozenset(plain(name) for name in [*on, target] if name), True))
+    first = next(chunks)
+    is_path = isinstance(source, str | os.PathLike)
+    origin = str(source) if is_path else called
+    if not len(first):
+        raise BlendError(f"{origin} has no rows.")
+    keys = [_find_column(name, first.frame.columns, origin) for name in on]
+    if target and alone:
+        names = [_find_column(target, first.frame.columns, origin)]
+    else:
+        names = [cells.name for cells in first.frame.drop(keys) if _may_predict(cells, target)]
+    if not names:
+        raise BlendError(f"{origin} has no column of predictions among: {', '.join(first.frame.columns)}.")
+    parts = [
+        chunk.frame.select(*keys).hstack([_numbers(chunk, name, origin) for name in names])
+        for chunk in chain([first], chunks)
+    ]
+    table = pl.concat(parts, how="vertical_relaxed")
+    del parts
+    return PredictionFile(
+        origin,
+        title,
+        Path(str(source)).absolute().parent.name if is_path else "",
+        [table[key].rechunk().alias(name) for key, name in zip(keys, on, strict=True)],
+        {name: table.drop_in_place(name).to_numpy() for name in names},
+    )
+
+
+def read_files(
+    sources: Sources, role: str, on: Sequence[str], target: str | None = None
+) -> Iterator[PredictionFile]:
+    for number, (title, source) in enumerate(listed(sources, role), 1):
+        yield read_file(source, on, f"{role} table {title or number}", title, target=target)
+
+
+def _find_column(name: str, names: list[str], origin: str) -> str:
+    """The column of that name, in any case, or for `user` and `item` under another of their usual names."""
+    found = [name] if name in names else [other for other in names if plain(other) == plain(name)]
+    if not found and (role := role_of(name)) and role[0] in ("user", "item"):
+        found = candidates(role[0], names)
+    if len(found) != 1:
+        raise BlendError(f"{origin}: {unknown_name('column', name, names)}")
+    return found[0]
+
+
+def _may_predict(cells: pl.Series, target: str | None) -> bool:
+    name, role = plain(cells.name), role_of(cells.name)
+    describes_row = _BOOKKEEPING.fullmatch(name) or (role and role[0] != "rating" and role[1] < 2)
+    if (
+        (describes_row and name != plain(target or ""))
+        or cells.dtype == pl.Boolean
+        or cells.dtype.is_temporal()
+    ):
+        return False
+    numbers = lenient_numbers(cells.drop_nulls().head(100)).drop_nulls()
+    is_index = cells.name == "column_1" and (numbers == numbers.cast(pl.Float64).round()).all()
+    return not (is_index or (numbers.is_empty() and cells.null_count() < len(cells)))
+
+
+def _numbers(chunk: Chunk, name: str, origin: str) -> pl.Series:
+    cells = chunk.frame[name]
+    numbers = lenient_numbers(cells).cast(pl.Float64)
+    if not (finite := numbers.is_finite().fill_null(False)).all():
+        row = int(finite.arg_min() or 0)
+        found = "empty" if cells[row] is None else repr(cells[row])
+        raise BlendError(
+            f"{origin}, {chunk.unit} {chunk.numbers[row]}: {name!r} is {found}, but needs a number."
+        )
+    return numbers

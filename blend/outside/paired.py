@@ -1,0 +1,68 @@
+"""Test predictions: joined by key, and paired with the out-of-fold columns of the same models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from base_models.arrays import Codes, Doubles
+from base_models.errors import BlendError
+from base_models.threads import even_blocks
+from blend.outside.files import Sources, read_files
+from blend.outside.keys import Keys
+from blend.outside.naming import Column, Pairing, columns_of, pair
+from blend.outside.twins import better_pairing
+
+
+@dataclass(frozen=True)
+class Tests:
+    keys: Keys
+    pairing: Pairing
+
+    def matrix(self, names: Sequence[str], rows: slice) -> Doubles:
+        return side_by_side([self.pairing.columns[name].values[rows] for name in names])
+
+    def mispaired(
+        self, names: Sequence[str], held: Doubles, test: Doubles, ids: Sequence[tuple[Codes, Codes]] = ()
+    ) -> list[str]:
+        """A sentence for each column that was paired by order, where the values say otherwise."""
+        guessed = [column for column, name in enumerate(names) if name in self.pairing.guessed]
+        better = better_pairing(held, test, guessed, ids) if len(guessed) > 1 else {}
+        places = [self.pairing.columns[name].place for name in names]
+        return [
+            f"{places[column]} was paired with {names[column]} by order, but {places[other]} resembles it "
+            "far more. Reorder the files, or name them alike."
+            for column, other in better.items()
+        ]
+
+    def unlike(self, names: Sequence[str], places: Sequence[str], signs: Mapping[int, str]) -> list[str]:
+        return [
+            f"{self.pairing.columns[names[column]].place} is distributed unlike "
+            f"{places[column].rstrip(',')}: {sign}. Check that they come from one model, in the same units, "
+            "and keep to their keys."
+            for column, sign in signs.items()
+        ]
+
+
+def read_tests(
+    sources: Sources, on: Sequence[str], target: str, names: Sequence[str], copies: Sequence[str]
+) -> Tests:
+    """Files that all have the same keys, and a column for each of `names`."""
+    keys = None
+    columns: list[Column] = []
+    for file in read_files(sources, "test", on, target):
+        keys = keys or Keys(file.keys, file.origin)
+        if len(file.keys[0]) > len(keys):  # It has a repeat, or else a key that the first file lacks.
+            Keys(file.keys, file.origin).rows_in(keys.columns(), keys.origin)
+        columns += columns_of(file, keys, keys.rows_in(file.keys, file.origin), [target, *copies])
+    if keys is None:
+        raise BlendError("There is nothing to blend. Give test predictions with --test.")
+    return Tests(keys, pair(names, columns))
+
+
+def side_by_side(columns: Sequence[Doubles]) -> Doubles:
+    """A row-major matrix, filled in blocks that stay in the processor's cache."""
+    matrix = np.empty((len(columns[0]), len(columns)))
+    for start, stop in even_blocks(len(matrix), 4096):
+        matrix[start:stop] = np.array([column[start:stop] for column in columns]).T
+    return matrix

@@ -1,0 +1,103 @@
+"""`Stack`: a stacker fitted on prediction files, which scores later ones."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from base_models.arrays import Doubles
+from base_models.errors import BlendError
+from base_models.threads import even_blocks, parallel_map
+from blend.leaderboard import SCHEMA
+from blend.out_of_fold import Evidence
+from blend.outside.audit import sample, settle
+from blend.outside.files import Sources
+from blend.outside.paired import Tests, read_tests
+from blend.outside.twins import strays
+from blend.stackers import Stacker
+from blend.storage.artifact import read_artifact, read_manifest, write_artifact
+from blend.storage.atomic import PathLike
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stack:
+    on: list[str]
+    target: str
+    names: list[str]
+    """The models, in the order given."""
+    copies: list[str]
+    """Headers under which files repeated the target."""
+    stacker: Stacker
+    bounds: tuple[float, float]
+    reference: Doubles
+    """A sample of the out-of-fold predictions, against which later files are audited."""
+    unit: float
+    """The target's standard deviation."""
+    leaderboard: pl.DataFrame
+    weights: dict[str, float]
+    """The stacker's own if it is linear, and otherwise those of the ridge that it improves on."""
+    intercept: float
+    notes: list[str]
+    """What the audit reports without stopping."""
+    predictions: pl.DataFrame | None = None
+    """The key and `prediction` for the test files, in the order of the key."""
+
+    def predict(self, test: Sources, *, allow_suspect: bool = False) -> pl.DataFrame:
+        """The key and `prediction` for later files of the same models, in the order of the key."""
+        predictions = self.applied(test, allow_suspect=allow_suspect).predictions
+        assert predictions is not None
+        return predictions
+
+    def applied(self, test: Sources, *, allow_suspect: bool = False) -> Self:
+        """A copy whose `predictions` and `notes` are of these files."""
+        tests, names = read_tests(test, self.on, self.target, self.names, self.copies), list(self.weights)
+        some = tests.matrix(names, sample(len(tests.keys)))
+        signs = dict(strays(self.reference, some, self.unit))
+        findings = tests.mispaired(names, self.reference, some) or tests.unlike(names, names, signs)
+        notes = tests.pairing.notes + settle(findings, allow_suspect)
+        return replace(self, notes=notes, predictions=self.blend(tests))
+
+    def blend(self, tests: Tests) -> pl.DataFrame:
+        names = list(self.weights)
+
+        def of_block(block: tuple[int, int]) -> Doubles:
+            matrix = tests.matrix(names, slice(*block))
+            nothing = np.empty((len(matrix), 0), np.float32)
+            evidence = Evidence(model_names=names, predictions=matrix, feature_names=[], features=nothing)
+            return self.stacker.predict(evidence)
+
+        values = np.concatenate(parallel_map(of_block, even_blocks(len(tests.keys))))
+        return pl.DataFrame([*tests.keys.columns(), pl.Series("prediction", values.clip(*self.bounds))])
+
+    def describe(self) -> dict[str, Any]:
+        """What the manifest tells people and other programs."""
+        return {
+            "type": "stack",
+            "models": self.names,
+            "on": self.on,
+            "target": self.target,
+            "stacker": self.leaderboard.filter(role="stacker", used=True)["name"].item(),
+            "weights": self.weights,
+            "intercept": self.intercept,
+            "clip": [end if np.isfinite(end) else None for end in self.bounds],
+            "notes": self.notes,
+            "leaderboard": self.leaderboard.to_dicts(),
+        }
+
+    def save(self, folder: PathLike, *, inputs: Iterable[object] = ()) -> None:
+        """Write the artifact, whole or not at all, and never over one of `inputs`."""
+        content = {field.name: getattr(self, field.name) for field in fields(self)}
+        del content["leaderboard"], content["predictions"]
+        write_artifact(folder, content, self.describe(), inputs=inputs)
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        if read_manifest(folder).get("type") != "stack":
+            raise BlendError(f"{folder} holds a blend of rating models. Use it with `blend score`.")
+        content, manifest = read_artifact(folder)
+        return cls(**content, leaderboard=pl.DataFrame(manifest["leaderboard"], SCHEMA))
+
+    def __repr__(self) -> str:
+        return f"<Stack of {', '.join(self.names)}>"

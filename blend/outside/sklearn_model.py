@@ -1,0 +1,93 @@
+"""Any scikit-learn regressor as a base model."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, InstanceOf, PositiveInt
+
+from base_models import NO_TIME, Cost, Model, Pairs, Ratings
+from base_models.arrays import Doubles, Floats, Mask
+from base_models.errors import BlendError
+from base_models.state import Foreign
+from base_models.threads import even_blocks
+from blend.meta_features import MetaFeatures
+from blend.out_of_fold import as_matrix
+from blend.validation import count_folds, random_partition
+
+_UNDATED_SHARE = 0.2
+
+
+class SklearnModel(Model, Foreign):
+    """A regressor on a baseline's prediction, the meta-features and the attributes of a user and an item.
+
+    The features of a training row come from an inner fold that leaves the row out, or the regressor would
+    learn to read the rating off them. Unknown users and items have zero counts and biases. A copy of
+    `estimator` is fitted, and is seeded where its `random_state` is None. An update refreshes the features
+    and keeps the regressor. Memory is `max_rows` rows of features, plus the regressor's own.
+    """
+
+    estimator: Any
+    meta_features: InstanceOf[MetaFeatures] = Field(default_factory=lambda: MetaFeatures(n_attributes=64))
+    n_folds: Annotated[int, Field(ge=2, le=100)] = 10
+    max_rows: PositiveInt = 500_000
+    """The regressor learns from a sample of about this many ratings."""
+
+    uses_attributes = True
+    pickled = ("estimator", "estimator_")
+
+    def __post_init__(self) -> None:
+        methods = "fit", "predict", "get_params"
+        if isinstance(self.estimator, type) or not all(hasattr(self.estimator, name) for name in methods):
+            raise BlendError(f"SklearnModel needs a regressor such as Ridge(), not {self.estimator!r:.80}.")
+
+    @property
+    def label(self) -> str:
+        return self.name or type(self.estimator).__name__
+
+    def _fit(self, ratings: Ratings) -> None:
+        from sklearn.base import clone, is_classifier
+
+        if hasattr(self.estimator, "__sklearn_tags__") and is_classifier(self.estimator):
+            raise BlendError(f"{self.label} is a classifier. Give SklearnModel a regressor.")
+        estimator = clone(self.estimator)
+        unset = [name for name, value in estimator.get_params().items() if value is None]
+        estimator.set_params(**{name: self.random_state for name in unset if name.endswith("random_state")})
+        self.estimator_ = estimator.fit(*self.training_rows(ratings))
+        self.meta_features_ = self.meta_features.unfitted().fit(ratings)
+
+    def training_rows(self, ratings: Ratings) -> tuple[Doubles, Doubles]:
+        """Features and ratings, where no row's features have seen its rating."""
+        rng = np.random.default_rng([self.random_state, 1])
+        folds = random_partition(len(ratings), self.n_folds, self.random_state)
+        features, targets = [], []
+        for fold in range(count_folds(len(ratings), self.n_folds, self.max_rows)):
+            rows = rng.permutation(np.flatnonzero(folds == fold))[: self.max_rows]
+            others = ratings.subset(folds != fold) if len(ratings) > 1 else ratings
+            queries = ratings.pairs.take(rows)
+            queries.times[: int(_UNDATED_SHARE * len(rows))] = NO_TIME  # Queries may come without a date.
+            features.append(_features(self.meta_features.unfitted().fit(others), queries))
+            targets.append(ratings.values[rows].astype(np.float64))
+        return np.concatenate(features), np.concatenate(targets)
+
+    def _predict(self, pairs: Pairs) -> Floats:
+        values = np.empty(len(pairs), np.float32)
+        for start, stop in even_blocks(len(pairs)):
+            features = _features(self.meta_features_, pairs.take(slice(start, stop)))
+            values[start:stop] = np.ravel(self.estimator_.predict(features))
+        return values
+
+    def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        self.meta_features_ = self.meta_features_.update(ratings, fresh)
+
+    def cost(self, ratings: Ratings) -> Cost:
+        n_rows, features = min(len(ratings), self.max_rows), self.meta_features.cost(ratings)
+        n_fits = count_folds(len(ratings), self.n_folds, self.max_rows) + 1
+        return Cost(
+            seconds=n_fits * features.seconds + 2e-5 * n_rows,
+            memory=features.memory + 32.0 * len(ratings) + 2000.0 * n_rows,
+        )
+
+
+def _features(meta_features: MetaFeatures, pairs: Pairs) -> Doubles:
+    forecast = meta_features.forecast(pairs)
+    return as_matrix({"baseline": forecast.values, **forecast.signals}, len(pairs), np.float64)

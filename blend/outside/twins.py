@@ -1,0 +1,73 @@
+"""Signs that a test column is not the twin of the out-of-fold column that it was paired with."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from base_models.arrays import Codes, Doubles
+
+
+def departures(predictions: Doubles) -> Doubles:
+    """Each prediction less its row's median, which a change in the kind of rows hardly moves."""
+    return predictions - np.median(predictions, axis=1, keepdims=True)
+
+
+def strays(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str]]:
+    """Test columns that stand much further from the others than their twins do, or much nearer.
+
+    That shows other units, and values that were sorted apart from their keys. `unit` is the target's spread.
+    """
+    before, after = (np.abs(departures(each)).mean(axis=0) for each in (held, test))
+    doubt = 10 / np.sqrt(min(len(held), len(test)))
+    # A mean over the folds' models is steadier than any one of them, so nearer is given more room.
+    unlike = (after > (2 + doubt) * before) | (before > (3 + doubt) * after)
+    for column in np.flatnonzero(unlike & (np.abs(after - before) > 0.1 * unit)).tolist():
+        distances = f"{before[column]:.3g} out of fold, but {after[column]:.3g} in the test"
+        yield column, f"its distance from the median of the columns is {distances}"
+
+
+def shifts(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str]]:
+    """Test columns whose level or spread is far from their twins'."""
+    if min(len(held), len(test)) < 100:
+        return
+    for column, (before, after) in enumerate(zip(held.T, test.T, strict=True)):
+        # Quantiles, since in a long tail a few rows decide the variance.
+        (low, middle, high), (test_low, test_middle, test_high) = (
+            np.quantile(each, [0.05, 0.5, 0.95]) for each in (before, after)
+        )
+        narrow, wide = sorted([high - low, test_high - test_low])
+        if abs(test_middle - middle) > unit or wide > 2 * narrow + unit / 2:
+            ranges = f"{low:.4g} to {high:.4g} out of fold, but {test_low:.4g} to {test_high:.4g} in the test"
+            yield column, f"nine in ten of its values run from {ranges}"
+
+
+def better_pairing(
+    held: Doubles, test: Doubles, guessed: Sequence[int], ids: Sequence[tuple[Codes, Codes]] = ()
+) -> dict[int, int]:
+    """For each of the `guessed` columns that clearly resembles another's test column more, that other.
+
+    A model departs from the rest in its own way: at high or low predictions, and for certain `ids`.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    middles = [np.median(each, axis=1) for each in (held, test)]
+    edges = np.quantile(middles[0], np.arange(1, 10) / 10)
+    gaps = [departures(each)[:, guessed] for each in (held, test)]
+    costs = np.zeros((len(guessed), len(guessed)))
+    tenths = [np.searchsorted(edges, middle).astype(np.int32) for middle in middles]
+    for groups in [(tenths[0], tenths[1]), *ids]:
+        size = max(codes.max() for codes in groups) + 1
+        counts = np.array([np.bincount(codes, minlength=size) for codes in groups])
+        weights = np.sqrt(counts.prod(axis=0) / np.maximum(counts.sum(axis=0), 1))
+        before, after = (
+            np.array([np.bincount(codes, gap, size) for gap in side.T]) * weights / np.maximum(count, 1)
+            for codes, side, count in zip(groups, gaps, counts, strict=True)
+        )
+        costs += np.square(before).sum(axis=1)[:, None] + np.square(after).sum(axis=1) - 2 * before @ after.T
+    own, best = linear_sum_assignment(costs)
+    own, best = own[own != best], best[own != best]
+    given, least = costs[own, own].sum(), costs[own, best].sum()
+    noise = sum(float(side[:, own].var(axis=0).sum()) for side in gaps)
+    if least < 0.7 * given and given - least > 10 * noise:
+        return {guessed[column]: guessed[other] for column, other in zip(own, best, strict=True)}
+    return {}
