@@ -1,45 +1,42 @@
 """Clocks: the ways in which the moment of a rating becomes a slot on an axis."""
 
 import math
-from enum import IntEnum
 
 import numpy as np
 
 from base_models.arrays import Codes, Longs
 from base_models.compiled import kernel
-from base_models.ratings import DAY, NO_TIME, Pairs, Ratings
+from base_models.ratings import NO_TIME, Pairs, Ratings
 from base_models.threads import even_blocks, run_blocks
 
+TIME = 0
+"""Time, in slots of `tick` seconds. The other clocks are counts on a log scale, `tick` slots to a doubling."""
+POSITION = 1
+"""How many ratings the user gave earlier."""
+SITTING = 2
+"""How many other ratings the user gave within six hours."""
+
 UNDATED = -1
-SLOT_BITS = 36
-_MIDDLE = 1 << (SLOT_BITS - 1)
+_EPOCH_SLOT = 1 << 40
+_SITTING_REACH = 6 * 3600
 
 
-class Clock(IntEnum):
-    TIME = 0
-    """Time in ticks of some seconds. The others are on a log scale, with `tick` slots to a doubling."""
-    ITEM_AGE = 1
-    """Days since the item's first rating."""
-    POSITION = 2
-    """How many ratings the user had given."""
-    SITTING = 3
-    """How many ratings the user gave within hours."""
-    BURST = 4
-    """How many ratings the user gave in the same second."""
-    PAUSE = 5
-
-
-def first_times(ratings: Ratings) -> Longs:
-    """When each item was first rated, or a time after all others."""
-    return _first_times(ratings.items, ratings.times, ratings.n_items)
-
-
-def read_clock(clock: int, tick: int, pairs: Pairs, history: Ratings, releases: Longs, fitted: bool) -> Longs:
+def read_clock(clock: int, tick: int, pairs: Pairs, history: Ratings, fitted: bool) -> Longs:
     """Each pair's slot, or `UNDATED`. `fitted` says that the pairs are rows of `history`."""
     slots = np.empty(len(pairs), np.int64)
-    columns = pairs.users, pairs.items, pairs.times, history.by_user.starts, history.times, releases
-    run_blocks(_read, even_blocks(len(pairs), 65_536), int(clock), tick, *columns, int(fitted), slots)
+    columns = pairs.users, pairs.times, history.by_user.starts, history.times
+    run_blocks(_read, even_blocks(len(pairs), 65_536), clock, tick, *columns, int(fitted), slots)
     return slots
+
+
+@kernel
+def count_user_slots(users: Codes, times: Longs, tick: int) -> int:
+    """The number of distinct (user, slot) pairs among sorted rows, on the `TIME` clock."""
+    count, user, end = 0, -1, 0
+    for row in range(len(users)):
+        if times[row] != NO_TIME and (users[row] != user or times[row] >= end):
+            count, user, end = count + 1, users[row], (times[row] // tick + 1) * tick
+    return count
 
 
 @kernel
@@ -53,47 +50,30 @@ def bisect(values: Longs, low: int, high: int, value: int) -> int:
 
 
 @kernel
-def _first_times(items: Codes, times: Longs, n_items: int) -> Longs:
-    first = np.full(n_items, 1 << 62)
-    for row in range(len(items)):
-        if times[row] != NO_TIME:
-            first[items[row]] = min(first[items[row]], times[row])
-    return first
-
-
-@kernel
 def _read(
     start: int,
     stop: int,
     clock: int,
     tick: int,
     users: Codes,
-    items: Codes,
     times: Longs,
     starts: Longs,
     history: Longs,
-    releases: Longs,
     fitted: int,
     slots: Longs,
 ) -> None:
     for row in range(start, stop):
-        time = times[row]
-        if time == NO_TIME:
+        if times[row] == NO_TIME:
             slots[row] = UNDATED
             continue
-        if clock == Clock.TIME.value:
-            slots[row] = _MIDDLE + min(max(time // tick, -_MIDDLE), _MIDDLE - 1)
-            continue
+        time = min(max(times[row], -_EPOCH_SLOT), _EPOCH_SLOT)
         low, high = starts[users[row]], starts[users[row] + 1]
-        if clock == Clock.ITEM_AGE.value:
-            amount = max(time - releases[items[row]], 0) // DAY
-        elif clock == Clock.POSITION.value:
-            amount = bisect(history, low, high, time) - low
-        elif clock == Clock.PAUSE.value:
-            at = bisect(history, low, high, time)
-            amount = time - history[at - 1] if at > low and history[at - 1] != NO_TIME else 1 << 30
+        if row > start and times[row] == times[row - 1] and users[row] == users[row - 1]:
+            slots[row] = slots[row - 1]
+        elif clock == TIME:
+            slots[row] = _EPOCH_SLOT + time // tick
         else:
-            reach = 6 * 3600 if clock == Clock.SITTING.value else 0
-            low = bisect(history, low, high, time - reach)
-            amount = bisect(history, low, high, time + reach + 1) - low - fitted
-        slots[row] = int(tick * math.log2(1 + amount))
+            reach = _SITTING_REACH if clock == SITTING else 0
+            first = bisect(history, low, high, time - reach)
+            amount = bisect(history, first, high, time + reach + 1) - first - fitted if reach else first - low
+            slots[row] = int(tick * math.log2(1 + max(amount, 0)))

@@ -1,202 +1,111 @@
-"""The model: its settings, the Gibbs sweep and prediction."""
+"""`BayesianMF`: its settings and their defaults."""
 
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import PositiveInt
-from scipy.sparse import csr_array
+from pydantic import NonNegativeFloat, PositiveInt
 
-from base_models.arrays import Floats
-from base_models.bayesian_mf.clocks import Clock, first_times, read_clock
-from base_models.bayesian_mf.effects import Effect, EffectSampler
-from base_models.bayesian_mf.factors import draw_vectors
-from base_models.bayesian_mf.noise import Noise
-from base_models.bayesian_mf.normal import new_seed
-from base_models.bayesian_mf.posterior import LowRankMean
-from base_models.bayesian_mf.priors import Features, Prior
-from base_models.bayesian_mf.probit import Probit, expected_ratings, find_edges
-from base_models.bayesian_mf.tune import T
+from base_models.arrays import Floats, Mask
+from base_models.bayesian_mf.chain import Chain
+from base_models.bayesian_mf.effects import MAX_USER_NODES, plan_effects
+from base_models.bayesian_mf.fold_in import fold_in
+from base_models.bayesian_mf.neighbours import SIGNALS, describe_neighbours
+from base_models.bayesian_mf.posterior import Posterior
+from base_models.bayesian_mf.probit import find_edges
+from base_models.factorisation.lanes import padded
 from base_models.model import Cost, Forecast, Model
-from base_models.ratings import DAY, NO_TIME, Pairs, Ratings
-from base_models.threads import balanced_blocks, parallel_map, run_blocks
+from base_models.ratings import Pairs, Ratings
+from base_models.threads import even_blocks, run_blocks
 
-
-class Side:
-    def __init__(self, ratings, is_user, width, rng):
-        self.rng = rng
-        counts = ratings.user_counts if is_user else ratings.item_counts
-        self.groups, by_other = (ratings.by_user, ratings.by_item)[:: 1 if is_user else -1]
-        self.rows = np.empty(0, np.int32) if is_user else ratings.item_order
-        self.blocks = balanced_blocks(self.groups.starts)
-        self.rated = counts > 0
-        support = np.log(np.maximum(counts, 1))
-        support = (support - np.average(support, weights=counts)) * T.get("sup", 0.5)
-        free = np.ones(width, bool)
-        fixed = [0, 1] if is_user else [2, 3]
-        free[fixed] = False
-        self.vectors = rng.standard_normal((len(counts), width), np.float32) * np.float32(T.get("init", 0.1))
-        self.vectors[:, :4] = 0
-        self.vectors[~self.rated] = 0
-        self.deviations = self.vectors.copy()
-        self.vectors[:, fixed[0]], self.vectors[:, fixed[1]] = 1, support
-        self.means = self.vectors.copy()
-        self.variances = np.zeros(len(counts), np.float32)
-        features = [Features.implicit(by_other, counts)]
-        if T.get("supf", 1):
-            features.append(Features.of(csr_array((support - support[self.rated].mean())[:, None])))
-        attributes = ratings.user_features if is_user else ratings.item_features
-        if attributes is not None:
-            features.append(Features.of(attributes))
-        features += [Features.of(m) for m in T.get("extra", lambda r, u: [])(ratings, is_user)]
-        self.prior = Prior(features, self.rated, free, rng)
-
-    def draw(self, other, residuals, weights, relaxation):
-        run_blocks(
-            draw_vectors,
-            self.blocks,
-            self.groups.starts,
-            self.groups.others,
-            self.rows,
-            residuals,
-            weights,
-            self.vectors,
-            other.vectors,
-            self.deviations,
-            self.prior.precisions,
-            self.prior.tightness,
-            self.means,
-            self.variances,
-            relaxation,
-            1.0,
-            new_seed(self.rng),
-        )
-        cold = ~self.rated
-        self.vectors[cold] -= self.deviations[cold]
-        self.deviations[cold] = 0
-        self.means[cold] = self.vectors[cold]
+_MAX_WARM_UP = 20
+_RATINGS_FOR_CUT_POINTS = 20
 
 
 class BayesianMF(Model):
-    """Hierarchical Bayesian matrix factorisation by Gibbs sampling."""
+    """Hierarchical Bayesian matrix factorisation, averaged over Gibbs sweeps. It has nothing to tune.
+
+        score = b_u + b_i + p_u . q_i + time effects,   with noise of precision a * a_u * a_i
+        [p_u, b_u] ~ N(m + |N(u)|^-0.4 * sum of y_j over the items rated + attributes @ w, diagonal)
+
+    Items mirror users, and every variance is sampled too. This is Salakhutdinov and Mnih's "Bayesian
+    Probabilistic Matrix Factorization" (2008) with the implicit sets of SVD++ moved into the prior.
+
+    Time effects are paths that forget, over seconds to months for a user and over eras for an item. An undated
+    query gets their average over the user's and the item's ratings, and far from any rating they fade to 0.
+    A user or item with no rating gets the mean factors, or those that its attributes predict.
+
+    A fit needs about 45 bytes a rating, and more where times are fine. Stored are the posterior mean at twice
+    the sampled rank, the time effects and a byte a rating. `curve_` is the RMSE of single draws.
+    """
 
     n_factors: PositiveInt | None = None
+    """By default 14, or 30 for large, dense data. Time is spent on blocks of 16, two of which are biases."""
     n_epochs: PositiveInt | None = None
+    """Sweeps. By default from 400 on small data to 30 on the largest. More never overfit."""
     link: Literal["auto", "linear", "probit"] = "auto"
+    """With "probit", each user has cut points between the levels. "auto" picks it if users average 20 ratings."""
     use_time: bool = True
+    neighbour_weight: NonNegativeFloat = 1.0
+    """How much of the user's mean residual on similar items is added. At 0, predicting is several times faster."""
 
     uses_attributes: ClassVar[bool] = True
 
     def _fit(self, ratings: Ratings) -> None:
-        rng = np.random.default_rng(self.random_state)
-        n_factors = self.n_factors or (28 if len(ratings) > 300_000 else 12)
-        n_epochs = self.n_epochs or 100
-        users, items = (Side(ratings, u, n_factors + 4, r) for u, r in zip((True, False), rng.spawn(2)))
-        edges = find_edges(ratings.values)
-        probit = Probit(ratings, edges, rng) if self.link != "linear" and len(edges) else None
-        residuals = (probit.latent if probit else ratings.values).copy()
-        noise = Noise(ratings, rng)
-        self.releases_ = first_times(ratings)
-        self.effects_ = []
-        if self.use_time and ratings.time_span:
-            era = max(DAY, (ratings.time_span[1] - ratings.time_span[0]) // 32)
-            plan = {
-                "burst": ("user", Clock.TIME, 1, (0.1, 200.0)),
-                "drift": ("user", Clock.TIME, 3600, (12.0, 2400.0)),
-                "era": ("item", Clock.TIME, era, (16.0,)),
-                "day": ("all", Clock.TIME, DAY, (0.1, 300.0)),
-                "age": ("all", Clock.ITEM_AGE, 2, (20.0,)),
-                "pos": ("all", Clock.POSITION, 2, (20.0,)),
-                "isit": ("item", Clock.SITTING, 1, (8.0,)),
-            } | T.get("plan", {})
-            self.effects_ = [
-                Effect(owner=p[0], clock=int(p[1]), tick=p[2], memories=p[3]) for p in plan.values() if p
-            ]
-        samplers = [EffectSampler(effect, ratings, self.releases_) for effect in self.effects_]
-        mean = LowRankMean(T.get("rank", 2) * (n_factors + 4), ratings.user_counts, ratings.item_counts)
-        burn = min(n_epochs // 4, T.get("burn", 15))
-        totals = [0.0] * 5
+        self.posterior_ = self._sample(ratings)
+        self.posterior_.residuals_ = self.posterior_.review(ratings, ratings, items_too=True)
+
+    def _sample(self, ratings: Ratings) -> Posterior:
+        n_factors, n_epochs = self._size(ratings)
+        edges = find_edges(ratings.values) if self._is_ordinal(ratings) else np.empty(0, np.float32)
+        effects = plan_effects(ratings) if self.use_time else []
+        chain = Chain(ratings, n_factors, edges, effects, self.random_state)
+        n_dropped = min(n_epochs // 4, _MAX_WARM_UP)
+        self.curve_ = np.empty(n_epochs)
         for epoch in range(n_epochs):
-            relaxation = T.get("relax", 0.0)
-            items.draw(users, residuals, noise.weights, relaxation)
-            users.draw(items, residuals, noise.weights, relaxation)
-            if epoch >= burn:
-                rb = T.get("rb", 1)
-                mean.add(users.means if rb else users.vectors, items.means if rb == 2 else items.vectors)
-            parallel_map(lambda side: side.prior.draw(side.deviations), (users, items))
-            for sampler in samplers:
-                sampler.draw(residuals, noise.weights, rng)
-            if probit:
-                probit.draw(residuals, noise.weights)
-            noise.draw(residuals)
-            if epoch >= burn:
-                for sampler in samplers:
-                    sampler.keep()
-                now = (
-                    1 / (noise.overall * noise.users),
-                    1 / noise.items,
-                    users.variances,
-                    items.variances,
-                    probit.cuts[:, 1:-1] if probit else 0.0,
-                )
-                totals = [a + b for a, b in zip(totals, now)]
-            if "watch" in T:
-                T["watch"](locals())
-        self.user_factors_, self.item_factors_ = mean.result()
-        self.user_noise_, self.item_noise_, self.user_variance_, self.item_variance_, self.cuts_ = (
-            np.asarray(total / mean.count, np.float32) for total in totals
-        )
-        self.level_values_ = probit.level_values if probit else None
-        for side, variance in (users, self.user_variance_), (items, self.item_variance_):
-            counts = np.diff(side.groups.starts)
-            variance[~side.rated] = variance[counts == counts[side.rated].min()].mean()
-        if probit:
-            self.cuts_[~users.rated] = self.cuts_[users.rated].mean(axis=0)
-        effects = sum(
-            (sampler.finish(mean.count) for sampler in samplers), np.zeros(len(ratings), np.float32)
-        )
-        self.user_usual_ = (
-            np.bincount(ratings.users, effects, ratings.n_users) / np.maximum(ratings.user_counts, 1)
-        ).astype(np.float32)
-        effects -= self.user_usual_[ratings.users]
-        self.item_usual_ = (
-            np.bincount(ratings.items, effects, ratings.n_items) / (ratings.item_counts + 1)
-        ).astype(np.float32)
-        self.undated_variance_ = float(sum(e.variances_.sum() for e in self.effects_ if e.owner == "user"))
+            chain.sweep(epoch, warming_up=epoch < n_dropped)
+            self.curve_[epoch] = chain.error()
+            if epoch >= n_dropped:
+                chain.keep()
+        return chain.posterior()
+
+    def _size(self, ratings: Ratings) -> tuple[int, int]:
+        """The factors and sweeps. Each sweep gains more, and costs less, the smaller the data."""
+        n_rated = np.count_nonzero(ratings.user_counts) + np.count_nonzero(ratings.item_counts)
+        is_rich = len(ratings) >= max(250_000, 20 * n_rated)
+        n_epochs = int(np.clip(200 * (1e6 / (len(ratings) + 10 * n_rated)) ** 0.4, 30, 400))
+        return self.n_factors or (30 if is_rich else 14), self.n_epochs or n_epochs
+
+    def _is_ordinal(self, ratings: Ratings) -> bool:
+        if self.link == "auto":
+            return bool(len(ratings) >= _RATINGS_FOR_CUT_POINTS * np.count_nonzero(ratings.user_counts))
+        return self.link == "probit"
 
     def _predict(self, pairs: Pairs) -> Forecast:
-        users, items = pairs.users, pairs.items
-        scores = np.einsum("ij,ij->i", self.user_factors_[users], self.item_factors_[items])
-        undated = pairs.times == NO_TIME
-        timely = (self.user_usual_[users] + self.item_usual_[items]) * undated
-        variances = (
-            self.user_variance_[users]
-            + self.item_variance_[items]
-            + np.float32(self.undated_variance_) * undated
-        )
-        for effect in self.effects_:
-            slots = read_clock(effect.clock, effect.tick, pairs, self.history_, self.releases_, fitted=False)
-            effect.add(pairs, slots, timely, variances)
-        scores += timely
-        spreads = np.sqrt(
-            variances * T.get("vm", 1.0)
-            + self.user_noise_[users] * self.item_noise_[items] * T.get("nm", 1.0)
-        )
-        values = (
-            scores
-            if self.level_values_ is None
-            else expected_ratings(users, scores, spreads, self.cuts_, self.level_values_)
-        )
-        return Forecast(values, signals={"latent": scores, "spread": spreads, "time_effect": timely})
+        names = "latent", "spread", "time_effect", *(SIGNALS if self.neighbour_weight else ())
+        columns = np.empty((1 + len(names), len(pairs)), np.float32)
+        run_blocks(self._predict_block, even_blocks(len(pairs), 8192), pairs, columns)
+        return Forecast(columns[0], signals=dict(zip(names, columns[1:], strict=True)))
+
+    def _predict_block(self, start: int, stop: int, pairs: Pairs, columns: Floats) -> None:
+        posterior, pairs, block = self.posterior_, pairs.take(slice(start, stop)), columns[:, start:stop]
+        scores = posterior.score(pairs, self.history_)
+        block[:4] = posterior.expected(pairs.users, scores), *scores
+        if self.neighbour_weight:
+            block[4:] = describe_neighbours(pairs, self.history_, posterior.residuals_, posterior.directions_)
+            block[0] += self.neighbour_weight * block[4]
+
+    def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        self.posterior_ = fold_in(self.posterior_, ratings, fresh, before)
 
     def factors(self) -> tuple[Floats, Floats]:
-        ones = (
-            np.ones((len(self.user_usual_), 1), np.float32),
-            np.ones((len(self.item_usual_), 1), np.float32),
-        )
-        return (
-            np.column_stack([self.user_factors_, self.user_usual_, ones[0]]),
-            np.column_stack([self.item_factors_, ones[1], self.item_usual_]),
-        )
+        return self.posterior_.linearised(self.history_)
 
     def cost(self, ratings: Ratings) -> Cost:
-        return Cost(seconds=2e-7 * (self.n_epochs or 100) * len(ratings), memory=60.0 * len(ratings))
+        n_factors, n_epochs = self._size(ratings)
+        width, n_codes = padded(n_factors + 2), ratings.n_users + ratings.n_items
+        row_seconds = (20 + 1.5 * width + 20 * self._is_ordinal(ratings)) * 1e-9
+        memory = 25.0 * len(ratings) + 80.0 * width * n_codes
+        if self.use_time and ratings.time_span:
+            row_seconds += 35e-9
+            memory += 24.0 * len(ratings) + 50.0 * min(2 * len(ratings) // 3, MAX_USER_NODES)
+        return Cost((n_epochs + 5) * (row_seconds * len(ratings) + 4e-8 * width * n_codes + 2e-3), memory)

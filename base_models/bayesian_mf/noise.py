@@ -1,42 +1,41 @@
-"""The precision of each rating: one factor for all, one for its user and one for its item."""
+"""The precision of each rating's noise: a factor for all, times one for its user and one for its item."""
 
 import numpy as np
 
 from base_models.arrays import Codes, Doubles, Floats
-from base_models.bayesian_mf.normal import new_seed, uniform
-from base_models.bayesian_mf.tune import T
+from base_models.bayesian_mf.paths import row_blocks
 from base_models.compiled import kernel
 from base_models.ratings import Ratings
-from base_models.threads import even_blocks, run_blocks
+from base_models.threads import run_blocks
+
+_ITEM_SHAPE = 20.0
+
+
+def user_shape(ordinal: bool) -> float:
+    """How alike users' noise is held to be. With cut points of their own, they have a scale already."""
+    return 50.0 if ordinal else 5.0
 
 
 class Noise:
-    def __init__(self, ratings: Ratings, rng: np.random.Generator) -> None:
-        self.ratings, self.rng = ratings, rng
-        self.users, self.items = np.ones(ratings.n_users, np.float32), np.ones(ratings.n_items, np.float32)
-        self.overall = T.get("alpha0", 1.5)
-        self.weights = np.full(len(ratings), self.overall, np.float32)
-        self.blocks = even_blocks(len(ratings), max(len(ratings) // 4 + 1, 131_072))
+    """The factors of side 0, users, and side 1, items, have Gamma priors of mean 1."""
 
-    def draw(self, residuals: Floats) -> None:
-        r = self.ratings
-        for codes, counts, factors, shape in (
-            (r.users, r.user_counts, self.users, T.get("au", 5)),
-            (r.items, r.item_counts, self.items, T.get("ai", 20)),
-        ):
-            squares = sum(run_blocks(_sum_squares, self.blocks, codes, residuals, self.weights, len(counts)))
-            ratio = self.rng.standard_gamma(shape + counts / 2) / (shape + squares / factors / 2) / factors
-            factors *= ratio
-            if factors is self.items:
-                overall = self.rng.standard_gamma(1 + len(r) / 2) / (1 + squares @ ratio / self.overall / 2)
-                ratio *= overall / self.overall
-                self.overall = overall
-            run_blocks(_scale, self.blocks, codes, ratio, self.weights)
-        if nu := T.get("nu", 0):
-            base = np.float32(self.overall) * self.users[r.users] * self.items[r.items]
-            self.weights[:] = (
-                base * self.rng.standard_gamma((nu + 1) / 2, len(r)) / ((nu - 2 + base * residuals**2) / 2)
-            )
+    def __init__(self, ratings: Ratings, ordinal: bool) -> None:
+        self.codes = ratings.users, ratings.items
+        self.counts = ratings.user_counts, ratings.item_counts
+        self.shapes = user_shape(ordinal), _ITEM_SHAPE
+        self.factors = [np.ones(ratings.n_users), np.ones(ratings.n_items)]
+        self.overall = 1.5
+        self.weights = np.full(len(ratings), self.overall, np.float32)
+
+    def draw(self, side: int, residuals: Floats, rng: np.random.Generator) -> None:
+        """Draw one side's factors and the overall one, and correct `weights`."""
+        codes, counts, shape, old = self.codes[side], self.counts[side], self.shapes[side], self.factors[side]
+        blocks = row_blocks(len(codes))
+        squares = sum(run_blocks(_sum_squares, blocks, codes, residuals, self.weights, len(counts))) / old
+        new = rng.standard_gamma(shape + counts / 2) / (shape + squares / 2)
+        overall = rng.standard_gamma(1 + len(codes) / 2) / (1 + squares @ new / self.overall / 2)
+        run_blocks(_scale, blocks, codes, new / old * overall / self.overall, self.weights)
+        self.factors[side], self.overall = new, overall
 
 
 @kernel

@@ -1,40 +1,110 @@
-"""The mean of the sampled matrices P Q', kept at low rank. Factors themselves rotate and cannot be averaged."""
+"""The stored posterior, and predictions from it."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from base_models.arrays import Doubles, Floats, Longs
-from base_models.bayesian_mf.tune import T
-from base_models.threads import parallel_map
+from base_models.arrays import Codes, Doubles, Floats, Longs
+from base_models.bayesian_mf.effects import Effect
+from base_models.bayesian_mf.neighbours import Bytes, directions, to_bytes
+from base_models.bayesian_mf.probit import expected_ratings
+from base_models.bayesian_mf.sides import Side, moments
+from base_models.component import Component
+from base_models.ratings import NO_TIME, Pairs, Ratings
+from base_models.threads import even_blocks, run_blocks
 
 
-class LowRankMean:
-    def __init__(self, rank: int, user_counts: Longs, item_counts: Longs) -> None:
-        self.rank = rank
-        # The error of truncation matters most where the ratings are.
-        self.weights = [
-            ((c + 1.0) ** T.get("cw", 0.25)).astype(np.float32)[:, None] for c in (user_counts, item_counts)
-        ]
-        self.parts: list[list[Floats]] = [[], []]
-        self.count = 0
+class Scores(NamedTuple):
+    """A normal distribution for each pair, on the latent scale."""
 
-    def add(self, users: Floats, items: Floats) -> None:
-        for parts, vectors, weights in zip(self.parts, (users, items), self.weights, strict=True):
-            parts.append(vectors * weights)
-        self.count += 1
-        if self.count % 4 == 0:
-            self._truncate()
+    means: Floats
+    spreads: Floats
+    time_effects: Floats
+    """The part of the mean that comes from time."""
 
-    def result(self) -> tuple[Floats, Floats]:
-        self._truncate()
-        scale = np.float32(self.count**-0.5)
-        return self.parts[0][0] / self.weights[0] * scale, self.parts[1][0] / self.weights[1] * scale
 
-    def _truncate(self) -> None:
-        stacks = [np.hstack(parts) for parts in self.parts]
-        left, right = parallel_map(lambda stack: (stack.T @ stack).astype(np.float64), stacks)
-        root = np.linalg.cholesky(right + np.diag(1e-5 * np.diag(right) + 1e-9))
-        squares, basis = np.linalg.eigh(root.T @ left @ root)
-        squares, basis = squares[::-1][: self.rank], basis[:, ::-1][:, : self.rank]
-        balance = np.maximum(squares, 1e-9 * squares[0] + 1e-12) ** 0.25
-        maps = root @ basis / balance, np.linalg.solve(root.T, basis) * balance
-        self.parts = parallel_map(lambda side: [stacks[side] @ maps[side].astype(np.float32)], (0, 1))
+class Posterior(Component, kind="_BayesianPosterior"):
+    """`edges_` is empty under the linear link. `residuals_` lines up with the history's rows."""
+
+    def learn(self, sides: list[Side], effects: list[Effect], history: Ratings) -> Self:
+        self.users_, self.items_ = sides
+        self.effects_ = effects
+        self.edges_ = np.empty(0, np.float32)
+        self.residuals_: Bytes = np.empty(0, np.int8)
+        self.directions_ = directions(self.items_.factors_, history.item_counts)
+        user_moments = moments(self.users_.factors_, history.user_counts)
+        item_moments = moments(self.items_.factors_, history.item_counts)
+        self.users_.fill_unrated(history.user_counts, history.user_features, item_moments)
+        self.items_.fill_unrated(history.item_counts, history.item_features, user_moments)
+        return self
+
+    def learn_link(
+        self, edges: Floats, level_values: Doubles, cuts: Doubles | Floats, history: Ratings
+    ) -> None:
+        self.edges_, self.level_values_, self.cuts_ = edges, level_values, cuts.astype(np.float32)
+        self.cuts_[history.user_counts == 0] = np.average(cuts, axis=0, weights=history.user_counts)
+
+    def review(self, rows: Ratings, history: Ratings, items_too: bool) -> Bytes:
+        """Average the time effects over `rows`, which are whole users of `history`. Return their residuals."""
+        residuals, effects = np.empty(len(rows), np.int8), np.empty(len(rows), np.float32)
+
+        def review_block(start: int, stop: int) -> None:
+            pairs = rows.pairs.take(slice(start, stop))
+            scores = self.score(pairs, history, fitted=True)
+            residuals[start:stop] = to_bytes(rows.values[start:stop] - self.expected(pairs.users, scores))
+            effects[start:stop] = scores.time_effects - self._usual(pairs)
+
+        run_blocks(review_block, even_blocks(len(rows)))
+        shifts = _means(rows.users, effects, rows.user_counts)
+        self.users_.usual_ += shifts
+        if items_too:
+            effects -= shifts[rows.users]
+            self.items_.usual_ += _means(rows.items, effects, rows.item_counts + 1)
+        return residuals
+
+    def score(self, pairs: Pairs, history: Ratings, fitted: bool = False) -> Scores:
+        """`fitted` says that the pairs are rows of `history`."""
+        users, items = pairs.users, pairs.items
+        variances = self.users_.variances_[users] + self.items_.variances_[items] + self.noise(pairs)
+        effects = np.zeros(len(pairs), np.float32)
+        undated = pairs.times == NO_TIME
+        if undated.any():
+            effects += undated * self._usual(pairs)
+            variances += undated * np.float32(sum(effect.variances_.sum() for effect in self.effects_))
+        if not undated.all():
+            for effect in self.effects_:
+                effect.add(*effect.locate(pairs, history, fitted), effects[:, None], variances)
+        products = np.einsum("ij,ij->i", self.users_.factors_[users], self.items_.factors_[items])
+        return Scores(products + effects, np.sqrt(variances), effects)
+
+    def noise(self, pairs: Pairs) -> Floats:
+        """The variance of each pair's noise."""
+        return self.users_.noise_[pairs.users] * self.items_.noise_[pairs.items]
+
+    def expected(self, users: Codes, scores: Scores) -> Floats:
+        if not len(self.edges_):
+            return scores.means
+        return expected_ratings(users, scores.means, scores.spreads, self.cuts_, self.level_values_)
+
+    def linearised(self, history: Ratings) -> tuple[Floats, Floats]:
+        """Factors of the undated score, each user's scaled by the link's slope around that user's mean."""
+        codes = np.arange(history.n_users, dtype=np.int32)
+        users = np.column_stack([self.users_.factors_, np.ones_like(self.users_.usual_), self.users_.usual_])
+        items = np.column_stack([self.items_.factors_, self.items_.usual_, np.ones_like(self.items_.usual_)])
+        centres = users @ np.average(items, axis=0, weights=history.item_counts).astype(np.float32)
+        typical = Pairs.of(codes, np.full(len(codes), history.item_counts.argmax()))
+        spreads = np.sqrt(self.users_.variances_ + self.noise(typical))
+        low, high = (self.expected(codes, Scores(centres + s * spreads, spreads, spreads)) for s in (-1, 1))
+        slopes = np.maximum((high - low) / (2 * spreads), 1e-3)
+        users *= slopes[:, None]
+        users[:, -1] += (low + high) / 2 - slopes * centres
+        return users, items
+
+    def _usual(self, pairs: Pairs) -> Floats:
+        return self.users_.usual_[pairs.users] + self.items_.usual_[pairs.items]
+
+
+def _means(codes: Codes, values: Floats, counts: Longs) -> Floats:
+    blocks = even_blocks(len(codes), 1 << 22)
+    sums = sum(np.bincount(codes[start:stop], values[start:stop], len(counts)) for start, stop in blocks)
+    return np.asarray(sums / np.maximum(counts, 1), np.float32)

@@ -1,15 +1,21 @@
-"""The prior of one side's vectors: a regression on whom they are paired with and on their attributes."""
+"""The prior of one side's vectors: a regression on whom each was paired with, and on attributes."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from base_models.arrays import Codes, Floats, Longs
+from base_models.bayesian_mf.factors import RELAXATION, Layout, Vectors
 from base_models.bayesian_mf.normal import gaussian, new_seed
-from base_models.bayesian_mf.tune import T
 from base_models.compiled import kernel
-from base_models.ratings import Groups
+from base_models.factorisation.lanes import LANES, load, store, zero_rows, zeros
+from base_models.ratings import Ratings
+
+_SET_POWER = 0.4
+_DEVIATION_PRECISION = 15.0
+_LOADING_PRECISION = 100.0
+_HYPER_SHAPE = 1.0
 
 
 class Features(NamedTuple):
@@ -21,75 +27,60 @@ class Features(NamedTuple):
     scales: Floats
 
     @classmethod
-    def implicit(cls, by_other: Groups, counts: Longs) -> "Features":
-        scales = (np.maximum(counts, 1) ** -T.get("ipow", 0.5)).astype(np.float32)
-        return cls(by_other.starts, by_other.others, np.empty(0, np.float32), scales)
+    def of(cls, ratings: Ratings, side: int) -> list[Self]:
+        """A constant, the implicit sets and the attributes, of the rated users (side 0) or items (side 1)."""
+        layouts, attributes = Layout.both(ratings), (ratings.user_features, ratings.item_features)[side]
+        counts, other = layouts[side].counts, layouts[1 - side]
+        rated, none = (counts > 0).astype(np.float32), np.empty(0, np.float32)
+        set_scales = (rated / np.maximum(counts, 1) ** _SET_POWER).astype(np.float32)
+        table = csc_array((len(counts), 0) if attributes is None else attributes, dtype=np.float32)
+        return [
+            cls(np.array([0, len(counts)]), np.arange(len(counts), dtype=np.int32), none, rated),
+            cls(other.starts, other.others, none, set_scales),
+            cls(table.indptr.astype(np.int64), table.indices.astype(np.int32), table.data, rated),
+        ]
 
-    @classmethod
-    def of(cls, matrix: csr_array) -> "Features":
-        columns = matrix.tocsc()
-        return cls(
-            columns.indptr.astype(np.int64),
-            columns.indices.astype(np.int32),
-            columns.data.astype(np.float32),
-            np.ones(matrix.shape[0], np.float32),
-        )
+    def times(self, loadings: Floats) -> Floats:
+        """The matrix product. Columns beyond the rows of `loadings` count for nothing."""
+        starts = self.starts[: len(loadings) + 1]
+        values = self.values[: starts[-1]] if len(self.values) else np.ones(starts[-1], np.float32)
+        shape = len(self.scales), len(starts) - 1
+        matrix = csc_array((values, self.members[: starts[-1]], starts.astype(np.int32)), shape=shape)
+        return np.asarray(matrix @ loadings[: shape[1]] * self.scales[:, None])
 
 
 class Prior:
-    """vector ~ N(mean + features @ loadings, 1 / (precisions * tightness)), for the `free` columns."""
+    """vector ~ N(sum of features @ loadings, 1 / precisions), with a normal prior on each block of loadings.
 
-    def __init__(
-        self, features: list[Features], rated: np.ndarray, free: np.ndarray, rng: np.random.Generator
-    ):
-        self.features, self.free, self.rng, self.rated = features, free, rng, rated
-        self.n_rated = int(rated.sum())
-        self.mean = np.zeros(len(free), np.float32)
-        self.precisions = np.float32(T.get("lam0", 10)) * free
-        self.tightness = rated.astype(np.float32)
-        self.loadings = [np.zeros((len(block.starts) - 1, len(free)), np.float32) for block in features]
-        self.loading_precisions = [np.full(len(free), T.get("lamy0", 100), np.float32) for _ in features]
+    Columns that are not `free` have precision 0.
+    """
 
-    def draw(self, deviations: Floats) -> None:
-        """Redraw everything given the vectors, keeping their `deviations` from the prior mean current."""
-        rng = self.rng
-        for block, loadings, precisions in zip(
-            self.features, self.loadings, self.loading_precisions, strict=True
-        ):
-            before = deviations.copy()
+    def __init__(self, features: list[Features], free: Floats, rng: np.random.Generator) -> None:
+        self.features, self.free, self.rng = features, free, rng
+        self.precisions = _DEVIATION_PRECISION * free
+        self.loadings = [zero_rows(len(block.starts) - 1, len(free)) for block in features]
+        self.loading_precisions = [np.full(len(free), _LOADING_PRECISION, np.float32) for _ in features]
+        self.loading_precisions[0][:] = 10
+
+    def draw(self, vectors: Vectors, haste: float) -> None:
+        """Redraw the prior given the vectors. With `haste` above 0, precisions overshoot to settle sooner."""
+        for number, (block, loadings) in enumerate(zip(self.features, self.loadings, strict=True)):
+            own, seed = self.loading_precisions[number], new_seed(self.rng)
             used = _draw_loadings(
-                *block,
-                self.tightness,
-                deviations,
-                self.precisions,
-                loadings,
-                precisions,
-                T.get("yrelax", 0.0),
-                new_seed(rng),
+                *block, vectors.deviations, self.precisions, loadings, own, RELAXATION, seed
             )
-            precisions[:] = self._precisions(
-                used, np.einsum("ij,ij->j", loadings, loadings), T.get("yrate", 0.5)
-            )
-        total = self.tightness.sum() + 1
-        shift = (self.tightness @ deviations - self.mean) / total
-        shift += rng.standard_normal(len(shift)) / np.sqrt(total * np.maximum(self.precisions, 1e-6))
-        shift *= self.free
-        self.mean += shift
-        deviations -= shift
-        squares = np.square(deviations)
-        self.precisions = (
-            self._precisions(self.n_rated, self.tightness @ squares, T.get("rate", 0.5)) * self.free
-        )
-        if nu := T.get("tight", 0):
-            draws = rng.standard_gamma(nu + self.free.sum() / 2, len(squares)) / (
-                nu + squares @ self.precisions / 2
-            )
-            self.tightness = (draws * self.rated).astype(np.float32)
+            if number and used:
+                own[:] = self._precisions(own, loadings, used, _LOADING_PRECISION, haste)
+        rated = int(vectors.active.sum())
+        drawn = self._precisions(self.precisions, vectors.deviations, rated, _DEVIATION_PRECISION, haste)
+        self.precisions = drawn * self.free
 
-    def _precisions(self, count: int, squares: Floats, rate: float) -> Floats:
-        return (self.rng.standard_gamma(0.5 + count / 2, len(squares)) / (rate + squares / 2)).astype(
-            np.float32
-        )
+    def _precisions(self, old: Floats, values: Floats, count: int, usual: float, haste: float) -> Floats:
+        rates = _HYPER_SHAPE / usual + np.einsum("ij,ij->j", values, values) / 2
+        drawn = self.rng.standard_gamma(_HYPER_SHAPE + count / 2, len(rates)) / rates
+        if count > 200:  # Among fewer, haste would amplify mostly noise.
+            drawn /= np.clip(old / drawn, 0.7, 1.4) ** haste
+        return np.asarray(drawn, np.float32)
 
 
 @kernel
@@ -98,7 +89,6 @@ def _draw_loadings(
     members: Codes,
     values: Floats,
     scales: Floats,
-    tightness: Floats,
     deviations: Floats,
     precisions: Floats,
     loadings: Floats,
@@ -106,34 +96,35 @@ def _draw_loadings(
     relaxation: float,
     seed: int,
 ) -> int:
-    """Draw each feature's loadings in turn, and return the number of features in use."""
+    """Draw each feature's loadings in turn and correct `deviations`. Return how many features are in use."""
     width = deviations.shape[1]
-    step = np.empty(width, np.float32)
+    step, entries = np.empty((1, width), np.float32), np.empty(len(scales), np.float32)
     jitter = np.float32(np.sqrt(1 - relaxation**2))
     used = 0
     for feature in range(len(loadings)):
+        first, count = np.uint64(starts[feature]), np.uint64(starts[feature + 1] - starts[feature])
         mass = np.float32(0)
-        for k in range(width):
-            step[k] = 0
-        for entry in range(starts[feature], starts[feature + 1]):
-            member = np.uint32(members[entry])
-            x = scales[member] * values[entry] if len(values) else scales[member]
-            weighted = x * tightness[member]
-            mass += x * weighted
-            for k in range(width):
-                step[k] += weighted * deviations[member, k]
+        for j in range(count):
+            scale = scales[np.uint32(members[first + j])]
+            entries[j] = scale * values[first + j] if len(values) else scale
+            mass += entries[j] * entries[j]
         if mass == 0:
             continue
         used += 1
+        for k in range(0, width, LANES):
+            sums = zeros()
+            for j in range(count):
+                sums += entries[j] * load(deviations, members[first + j], k)
+            store(step, 0, k, sums)
         for k in range(width):
             spread = np.float32(1) / (loading_precisions[k] + precisions[k] * mass)
-            pull = precisions[k] * step[k] - loading_precisions[k] * loadings[feature, k]
+            pull = precisions[k] * step[0, k] - loading_precisions[k] * loadings[feature, k]
             noise = jitter * np.sqrt(spread) * gaussian(seed + feature * width + k)
-            step[k] = np.float32(1 + relaxation) * pull * spread + noise if precisions[k] else 0
-            loadings[feature, k] += step[k]
-        for entry in range(starts[feature], starts[feature + 1]):
-            member = np.uint32(members[entry])
-            x = scales[member] * values[entry] if len(values) else scales[member]
-            for k in range(width):
-                deviations[member, k] -= x * step[k]
+            step[0, k] = np.float32(1 + relaxation) * pull * spread + noise if precisions[k] else 0
+            loadings[feature, k] += step[0, k]
+        for k in range(0, width, LANES):
+            change = load(step, 0, k)
+            for j in range(count):
+                member = members[first + j]
+                store(deviations, member, k, load(deviations, member, k) - entries[j] * change)
     return used

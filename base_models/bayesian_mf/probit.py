@@ -8,60 +8,94 @@ from scipy.special import ndtri
 
 from base_models.arrays import Codes, Doubles, Floats, Longs
 from base_models.bayesian_mf.normal import cdf, gaussian, new_seed, quantile, uniform
-from base_models.bayesian_mf.tune import T
 from base_models.compiled import kernel
 from base_models.ratings import Ratings
-from base_models.threads import balanced_blocks, run_blocks
+from base_models.threads import balanced_blocks, even_blocks, run_blocks
 
 Levels = NDArray[np.uint8]
-_FAR = 1e3
+
+FAR = 1e3
+"""The outer bound of the lowest and the highest level."""
+_MAX_LEVELS = 16
+_SHAPE_VARIANCE = 0.3
+_SHAPE_PRIOR_USERS = 20
 
 
 def find_edges(values: Floats) -> Floats:
     """The lowest value of each level but the first. A fine scale is cut at its quantiles."""
-    most = T.get("levels", 12)
-    distinct = np.unique(values)
-    if len(distinct) > most:
-        distinct = np.unique(np.quantile(values, np.arange(most) / most, method="lower"))
-    return distinct[1:]
+    if len(values) > 1_000_000:
+        values = np.random.default_rng(0).choice(values, 1_000_000)
+    distinct, counts = np.unique(values, return_counts=True)
+    common = counts >= 0.001 * len(values)
+    if common.sum() <= _MAX_LEVELS and counts[common].sum() >= 0.98 * len(values):
+        return distinct[common][1:]
+    return np.unique(np.quantile(values, np.arange(_MAX_LEVELS) / _MAX_LEVELS, method="lower"))[1:]
 
 
 class Probit:
-    """Draws each user's cut points and each rating's latent value.
+    """Draws each user's cut points and each rating's latent value (Albert and Chib, 1993).
 
     A user's *shape* is the middle cut and the logs of the gaps between cuts. Shapes share a normal prior.
     """
 
-    def __init__(self, ratings: Ratings, edges: Floats, rng: np.random.Generator) -> None:
-        self.ratings, self.rng = ratings, rng
-        self.levels = np.searchsorted(edges, ratings.values, side="right").astype(np.uint8)
-        counts = np.bincount(self.levels)
-        self.level_values = np.bincount(self.levels, ratings.values) / counts
+    def __init__(self, ratings: Ratings, edges: Floats) -> None:
+        self.ratings, self.edges = ratings, edges
+        self.levels = np.empty(len(ratings), np.uint8)
+        counts, sums = np.zeros((2, len(edges) + 1))
+        for start, stop in even_blocks(len(ratings), 1 << 20):
+            values = ratings.values[start:stop]
+            self.levels[start:stop] = levels = np.searchsorted(edges, values, side="right")
+            counts += np.bincount(levels, minlength=len(counts))
+            sums += np.bincount(levels, values, len(counts))
+        self.level_values = sums / counts
         shares = np.cumsum(counts) / len(ratings)
-        cuts = ndtri(shares[:-1])
+        cuts = ndtri(shares[:-1]) + 0.002 * np.arange(len(edges))  # Even a rare level starts with some room.
         self.middle = int(np.abs(cuts).argmin())
-        self.cuts = np.tile(np.r_[-_FAR, cuts, _FAR], (ratings.n_users, 1))
+        self.bounds = np.tile(np.r_[-FAR, cuts, FAR], (ratings.n_users, 1))
         self.latent = ndtri(shares - counts / len(ratings) / 2).astype(np.float32)[self.levels]
-        self.mean = np.r_[cuts[self.middle], np.log(np.diff(cuts))]
-        self.precision = np.eye(len(cuts)) / T.get("cut0", 0.1)
+        self.mean = self._shapes(cuts[None])[0]
+        self.precision = np.eye(len(cuts)) / _SHAPE_VARIANCE
         self.blocks = balanced_blocks(ratings.by_user.starts)
 
-    def draw(self, residuals: Floats, weights: Floats) -> None:
-        rows = self.ratings.by_user.starts, self.levels, self.latent, residuals, weights
-        prior = self.middle + 1, self.mean, self.precision
-        run_blocks(_draw_users, self.blocks, *rows, self.cuts, *prior, T.get("step", 2.0), new_seed(self.rng))
-        cuts = self.cuts[self.ratings.user_counts > 0, 1:-1]
-        shapes = np.column_stack([cuts[:, self.middle], np.log(np.diff(cuts))])
-        n, size = shapes.shape
-        self.mean = shapes.mean(axis=0)
-        shapes -= self.mean
-        self.precision = np.linalg.inv(
-            (shapes.T @ shapes + 20 * T.get("cut0", 0.1) * np.eye(size)) / (n + 20)
-        )
+    @property
+    def cuts(self) -> Doubles:
+        return self.bounds[:, 1:-1]
+
+    def draw(self, residuals: Floats, weights: Floats, rng: np.random.Generator, move_cuts: bool) -> None:
+        """Draw the latent values and correct `residuals`. The cuts move with those values integrated out."""
+        rows = self.ratings.by_user.starts, self.levels, self.latent, residuals, weights, self.bounds
+        if move_cuts:
+            run_blocks(
+                _draw_cuts, self.blocks, *rows, self.middle + 1, self.mean, self.precision, new_seed(rng)
+            )
+            shapes = self._shapes(self.cuts[self.ratings.user_counts > 0])
+            total = len(shapes) + _SHAPE_PRIOR_USERS
+            self.mean = self.mean + (shapes - self.mean).sum(axis=0) / total
+            shapes -= self.mean
+            scatter = shapes.T @ shapes + _SHAPE_PRIOR_USERS * _SHAPE_VARIANCE * np.eye(len(self.mean))
+            self.precision = np.linalg.inv(scatter / total)
+        run_blocks(_draw_latent, self.blocks, *rows, new_seed(rng))
+
+    def _shapes(self, cuts: Doubles) -> Doubles:
+        return np.column_stack([cuts[:, self.middle], np.log(np.diff(cuts))])
 
 
 @kernel
-def _draw_users(
+def expected_ratings(users: Codes, scores: Floats, spreads: Floats, cuts: Floats, values: Doubles) -> Floats:
+    """The mean of the levels' `values` when the latent value is normal around each score."""
+    expected = np.empty(len(users), np.float32)
+    for row in range(len(users)):
+        total = values[0]
+        for c in range(cuts.shape[1]):
+            total += (values[c + 1] - values[c]) * cdf(
+                np.float64(scores[row] - cuts[users[row], c]) / spreads[row]
+            )
+        expected[row] = total
+    return expected
+
+
+@kernel
+def _draw_latent(
     start: int,
     stop: int,
     starts: Longs,
@@ -69,25 +103,44 @@ def _draw_users(
     latent: Floats,
     residuals: Floats,
     weights: Floats,
-    cuts: Doubles,
+    bounds: Doubles,
+    seed: int,
+) -> None:
+    for user in range(start, stop):
+        for row in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
+            score, root = latent[row] - residuals[row], np.sqrt(weights[row])
+            floor, ceiling = bounds[user, levels[row]], bounds[user, levels[row] + np.uint8(1)]
+            low, high = cdf((floor - score) * root), cdf((ceiling - score) * root)
+            value = score + quantile(low + uniform(seed + np.int64(row)) * (high - low)) / root
+            latent[row] = min(max(value, floor), ceiling)
+            residuals[row] = latent[row] - score
+
+
+@kernel
+def _draw_cuts(
+    start: int,
+    stop: int,
+    starts: Longs,
+    levels: Levels,
+    latent: Floats,
+    residuals: Floats,
+    weights: Floats,
+    bounds: Doubles,
     middle: int,
     mean: Doubles,
     precision: Doubles,
-    stride: float,
     seed: int,
 ) -> None:
-    """A Metropolis step for each cut with the latent values integrated out, and then those values."""
-    n_levels = cuts.shape[1] - 1
-    proposed, shape = np.empty(n_levels + 1), np.empty(n_levels - 1)
-    counts = np.empty(n_levels)
+    """A Metropolis step for each cut in turn, all from one pass over the user's ratings."""
+    n_levels = bounds.shape[1] - 1
+    proposed, shape, counts = np.empty(n_levels + 1), np.empty(n_levels - 1), np.empty(n_levels)
     # For each level, the likelihood with its lower cut moved, its upper, or both, over that with neither.
     ratios = np.empty((n_levels, 3))
     for user in range(start, stop):
         first, last = np.uint64(starts[user]), np.uint64(starts[user + 1])
         if first == last:
             continue
-        own = cuts[user]
-        counter = seed + len(levels) + 2 * user * n_levels
+        own, counter = bounds[user], seed + 2 * user * n_levels
         for level in range(n_levels):
             counts[level] = 0
             ratios[level, 0] = ratios[level, 1] = ratios[level, 2] = 1
@@ -95,63 +148,43 @@ def _draw_users(
             counts[levels[row]] += 1
         proposed[0], proposed[n_levels] = own[0], own[n_levels]
         for c in range(1, n_levels):
-            information = 10 + (counts[c - 1] + counts[c]) * max(1.0, n_levels**2 / 25)
-            proposed[c] = own[c] + stride * gaussian(counter + c) / math.sqrt(information)
+            information = (10 + counts[c - 1] + counts[c]) * max(1.0, n_levels**2 / 25)
+            proposed[c] = own[c] + 2 * gaussian(counter + c) / math.sqrt(information)
         for row in range(first, last):
-            level, score, root = np.int64(levels[row]), latent[row] - residuals[row], np.sqrt(weights[row])
-            low, high = cdf((own[level] - score) * root), cdf((own[level + 1] - score) * root)
-            new_low, new_high = (
-                cdf((proposed[level] - score) * root),
-                cdf((proposed[level + 1] - score) * root),
-            )
+            score, root = latent[row] - residuals[row], np.sqrt(weights[row])
+            below, above = levels[row], levels[row] + np.uint8(1)
+            low, high = cdf((own[below] - score) * root), cdf((own[above] - score) * root)
+            new_low, new_high = cdf((proposed[below] - score) * root), cdf((proposed[above] - score) * root)
             inverse = 1 / (high - low + 1e-9)
-            ratios[level, 0] *= (abs(high - new_low) + 1e-9) * inverse
-            ratios[level, 1] *= (abs(new_high - low) + 1e-9) * inverse
-            ratios[level, 2] *= (abs(new_high - new_low) + 1e-9) * inverse
-        energy, moved = _energy(own, middle, mean, precision, shape), False
+            ratios[below, 0] *= (abs(high - new_low) + 1e-9) * inverse
+            ratios[below, 1] *= (abs(new_high - low) + 1e-9) * inverse
+            ratios[below, 2] *= (abs(new_high - new_low) + 1e-9) * inverse
+        shape[0] = own[middle] - mean[0]
+        for gap in range(1, n_levels - 1):
+            shape[gap] = math.log(own[gap + 1] - own[gap]) - mean[gap]
+        moved = False
         for c in range(1, n_levels):
             ratio = ratios[c, 0] * (ratios[c - 1, 2] / ratios[c - 1, 0] if moved else ratios[c - 1, 1])
             moved = False
             if own[c - 1] + 1e-4 < proposed[c] < own[c + 1] - 1e-4:
-                old, own[c] = own[c], proposed[c]
-                new_energy = _energy(own, middle, mean, precision, shape)
-                moved = uniform(counter + n_levels + c) < ratio * math.exp(energy - new_energy)
+                lower, upper, centre = shape[c - 1], shape[min(c, n_levels - 2)], shape[0]
+                cost = _reshape(shape, precision, 0, proposed[c] - own[c]) if c == middle else 0.0
+                for gap in range(max(c - 1, 1), min(c + 1, n_levels - 1)):
+                    fixed = own[c - 1] if gap < c else own[c + 1]
+                    growth = math.log((proposed[c] - fixed) / (own[c] - fixed))
+                    cost += _reshape(shape, precision, gap, growth) + growth  # With the Jacobian of the log.
+                moved = uniform(counter + n_levels + c) < ratio * math.exp(-cost)
                 if moved:
-                    energy = new_energy
+                    own[c] = proposed[c]
                 else:
-                    own[c] = old
-        for row in range(first, last):
-            level, score, root = np.int64(levels[row]), latent[row] - residuals[row], np.sqrt(weights[row])
-            low, high = cdf((own[level] - score) * root), cdf((own[level + 1] - score) * root)
-            value = score + quantile(low + uniform(seed + np.int64(row)) * (high - low)) / root
-            latent[row] = min(max(value, own[level]), own[level + 1])
-            residuals[row] = latent[row] - score
+                    shape[c - 1], shape[min(c, n_levels - 2)], shape[0] = lower, upper, centre
 
 
 @kernel
-def _energy(cuts: Doubles, middle: int, mean: Doubles, precision: Doubles, shape: Doubles) -> float:
-    """Minus the log prior density of one user's cuts, up to a constant. `shape` is scratch."""
-    energy = 0.0
-    shape[0] = cuts[middle] - mean[0]
-    for c in range(1, len(shape)):
-        log_gap = math.log(cuts[c + 1] - cuts[c])
-        shape[c] = log_gap - mean[c]
-        energy += log_gap
-    for a in range(len(shape)):
-        for b in range(len(shape)):
-            energy += 0.5 * shape[a] * precision[a, b] * shape[b]
-    return energy
-
-
-@kernel
-def expected_ratings(
-    users: Codes, scores: Floats, spreads: Floats, cuts: Floats, level_values: Doubles
-) -> Floats:
-    expected = np.empty(len(users), np.float32)
-    for row in range(len(users)):
-        total = level_values[0]
-        for c in range(cuts.shape[1]):
-            above = cdf(np.float64(scores[row] - cuts[users[row], c]) / spreads[row])
-            total += (level_values[c + 1] - level_values[c]) * above
-        expected[row] = total
-    return expected
+def _reshape(shape: Doubles, precision: Doubles, position: int, step: float) -> float:
+    """Move one entry of a centred shape, and return the fall in its log prior density."""
+    slope = 0.5 * step * precision[position, position]
+    for other in range(len(shape)):
+        slope += precision[position, other] * shape[other]
+    shape[position] += step
+    return float(step * slope)

@@ -1,0 +1,86 @@
+"""What low rank misses: a user's residuals on the items that point the same way as the query's."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from base_models.arrays import Codes, Floats, Longs
+from base_models.bayesian_mf.clocks import bisect
+from base_models.bayesian_mf.sides import moments
+from base_models.compiled import kernel
+from base_models.factorisation.lanes import dot, padded
+from base_models.ratings import NO_TIME, Pairs, Ratings
+
+Bytes = NDArray[np.int8]
+
+SIGNALS = "similar_residual", "closest_residual", "recent_residual", "similar_weight"
+_STEP = 1 / 32
+_MAX_RANK = 64
+_DOUBT_RATINGS = 10
+_MAX_COMPARED = 768
+_RECENT_SECONDS = 600
+
+
+def directions(factors: Floats, counts: Longs) -> Floats:
+    """The items' factors, half whitened so that a few strong ones do not decide alone.
+
+    Their length is near 1, but less for an item with too few ratings to be sure of its direction.
+    """
+    centred = factors - np.average(factors, axis=0, weights=counts).astype(np.float32)
+    variances, basis = np.linalg.eigh(moments(centred, counts))
+    variances, basis = variances[-_MAX_RANK:], basis[:, -_MAX_RANK:]
+    vectors = np.zeros((len(factors), padded(len(variances))), np.float32)
+    vectors[:, : len(variances)] = centred @ (basis / (variances.clip(0) + 1e-6) ** 0.25)
+    squares = np.square(vectors).sum(axis=1)
+    doubt = np.average(squares, weights=counts) * _DOUBT_RATINGS / (counts + 2 * _DOUBT_RATINGS)
+    return np.asarray(vectors * ((counts > 0) / np.sqrt(squares + doubt + 1e-9))[:, None], np.float32)
+
+
+def to_bytes(residuals: Floats) -> Bytes:
+    return np.rint(residuals / _STEP).clip(-127, 127).astype(np.int8)
+
+
+def describe_neighbours(pairs: Pairs, history: Ratings, residuals: Bytes, item_directions: Floats) -> Floats:
+    """A row for each of `SIGNALS`."""
+    signals = np.empty((len(SIGNALS), len(pairs)), np.float32)
+    rows = history.by_user.starts, history.items, history.times, residuals
+    _describe(pairs.users, pairs.items, pairs.times, *rows, item_directions, signals)
+    return signals
+
+
+@kernel
+def _describe(
+    users: Codes,
+    items: Codes,
+    times: Longs,
+    starts: Longs,
+    rated: Codes,
+    rated_times: Longs,
+    residuals: Bytes,
+    vectors: Floats,
+    signals: Floats,
+) -> None:
+    """Shrunk means of residuals, weighted by powers of the cosine. A long history is cut around the query."""
+    cosines = np.empty(_MAX_COMPARED, np.float32)
+    for row in range(len(users)):
+        low, high, time = starts[users[row]], starts[users[row] + 1], times[row]
+        if high - low > _MAX_COMPARED:
+            middle = high if time == NO_TIME else bisect(rated_times, low, high, time)
+            low = max(low, min(middle - _MAX_COMPARED // 2, high - _MAX_COMPARED))
+        first, count = np.uint64(low), np.uint64(min(high - low, _MAX_COMPARED))
+        for j in range(count):
+            other = rated[first + j]
+            cosines[j] = dot(vectors, items[row], vectors, other) if other != items[row] else 0
+        similar = similar_weight = closest = closest_weight = recent = recent_weight = np.float32(0)
+        for j in range(count):
+            residual, cosine = np.float32(residuals[first + j]), max(cosines[j], np.float32(0))
+            fourth = cosine * cosine * cosine * cosine
+            gap = np.float32(abs(float(rated_times[first + j]) - float(time)))
+            near = fourth * np.float32(_RECENT_SECONDS) / (np.float32(_RECENT_SECONDS) + gap)
+            similar, similar_weight = similar + fourth * cosine * residual, similar_weight + fourth * cosine
+            tenth = fourth * fourth * cosine * cosine
+            closest, closest_weight = closest + tenth * residual, closest_weight + tenth
+            recent, recent_weight = recent + near * residual, recent_weight + near
+        signals[0, row] = _STEP * similar / (similar_weight + 0.7)
+        signals[1, row] = _STEP * closest / (closest_weight + 0.1)
+        signals[2, row] = _STEP * recent / (recent_weight + 0.5) if time != NO_TIME else 0
+        signals[3, row] = np.log1p(similar_weight)
