@@ -14,6 +14,7 @@ SURE = 3.0  # Standard errors.
 MIN_ROWS = 30
 _MIN_SHARE = 0.04  # Of the error that the other columns leave. Less cannot mislead a stacker much.
 _OVERSHOOT = 1.15
+_PLAIN_OVERSHOOT = 1.3  # From here on, the twin need not confirm it.
 _TOO_GOOD = 0.8
 
 
@@ -38,7 +39,7 @@ class Edge(NamedTuple):
             return None
         if self.in_test is not None and self.in_test < 0.8 * self.share:
             return f"{found}, but its test twin differs from them too little to do the same"
-        if self.leans and (self.in_test is None or self.in_test < 1):
+        if self.leans and (self.in_test is None or self.in_test < 1 or self.overshoot > _PLAIN_OVERSHOOT):
             return f"{found}, and leans toward the target wherever it differs from them"
         return found if self.in_test is None and self.share > _TOO_GOOD else None
 

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, InstanceOf, PositiveInt
+from pydantic import AfterValidator, Field, InstanceOf, PositiveInt
 
 from base_models import NO_TIME, Cost, Model, Pairs, Ratings
 from base_models.arrays import Doubles, Floats, Mask
@@ -17,6 +17,12 @@ from blend.validation import count_folds, random_partition
 _UNDATED_SHARE = 0.2
 
 
+def _regressor(given: object) -> object:
+    if isinstance(given, type) or not all(hasattr(given, name) for name in ("fit", "predict", "get_params")):
+        raise ValueError("it needs a regressor such as Ridge()")
+    return given
+
+
 class SklearnModel(Model, Foreign):
     """A regressor on a baseline's prediction, the meta-features and the attributes of a user and an item.
 
@@ -26,7 +32,7 @@ class SklearnModel(Model, Foreign):
     and keeps the regressor. Memory is `max_rows` rows of features, plus the regressor's own.
     """
 
-    estimator: Any
+    estimator: Annotated[Any, AfterValidator(_regressor)]
     meta_features: InstanceOf[MetaFeatures] = Field(default_factory=lambda: MetaFeatures(n_attributes=64))
     n_folds: Annotated[int, Field(ge=2, le=100)] = 10
     max_rows: PositiveInt = 500_000
@@ -34,11 +40,6 @@ class SklearnModel(Model, Foreign):
 
     uses_attributes = True
     pickled = ("estimator", "estimator_")
-
-    def __post_init__(self) -> None:
-        methods = "fit", "predict", "get_params"
-        if isinstance(self.estimator, type) or not all(hasattr(self.estimator, name) for name in methods):
-            raise BlendError(f"SklearnModel needs a regressor such as Ridge(), not {self.estimator!r:.80}.")
 
     @property
     def label(self) -> str:

@@ -2,13 +2,22 @@
 
 import copy
 from itertools import repeat
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AfterValidator
 
 from base_models import Cost, Forecast, Model, Pairs, Ratings
 from base_models.errors import BlendError
 from base_models.state import Foreign
+
+
+def _algorithm(given: object) -> object:
+    if isinstance(given, type) or not hasattr(given, "default_prediction"):
+        raise ValueError("it needs an algorithm such as SVD()")
+    if type(given).__name__ == "NormalPredictor":
+        raise ValueError("NormalPredictor draws each prediction at random. Blend another algorithm")
+    return given
 
 
 class SurpriseModel(Model, Foreign):
@@ -20,19 +29,11 @@ class SurpriseModel(Model, Foreign):
     Python objects, about 250 bytes, and its kNN a square matrix besides.
     """
 
-    algorithm: Any
+    algorithm: Annotated[Any, AfterValidator(_algorithm)]
     scale: tuple[float, float] = (1.0, 5.0)
     """What the lowest and highest rating become. Give your own scale if the settings were tuned on it."""
 
     pickled = ("algorithm", "algorithm_")
-
-    def __post_init__(self) -> None:
-        if isinstance(self.algorithm, type) or not hasattr(self.algorithm, "default_prediction"):
-            raise BlendError(f"SurpriseModel needs an algorithm such as SVD(), not {self.algorithm!r:.80}.")
-        if type(self.algorithm).__name__ == "NormalPredictor":
-            raise BlendError("NormalPredictor draws each prediction at random. Blend another algorithm.")
-        if self.scale[0] >= self.scale[1]:
-            raise BlendError(f"SurpriseModel: scale={self.scale} must run from low to high.")
 
     @property
     def label(self) -> str:
@@ -42,6 +43,8 @@ class SurpriseModel(Model, Foreign):
         from surprise import Dataset, Reader
 
         low, high = self.scale
+        if low >= high:
+            raise BlendError(f"{self.label}: scale={self.scale} must run from low to high.")
         lowest, highest = float(ratings.values.min()), float(ratings.values.max())
         self.stretch_ = (high - low) / (highest - lowest or 1)
         self.shift_ = low - self.stretch_ * lowest

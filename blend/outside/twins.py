@@ -6,6 +6,8 @@ import numpy as np
 
 from base_models.arrays import Codes, Doubles
 
+_MIN_ROWS = 100
+
 
 def departures(predictions: Doubles) -> Doubles:
     """Each prediction less its row's median, which a change in the kind of rows hardly moves."""
@@ -18,9 +20,10 @@ def strays(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str
     That shows other units, and values that were sorted apart from their keys. `unit` is the target's spread.
     """
     before, after = (np.abs(departures(each)).mean(axis=0) for each in (held, test))
-    doubt = 10 / np.sqrt(min(len(held), len(test)))
+    n_rows = min(len(held), len(test))
+    doubt = 10 / np.sqrt(n_rows)
     # A mean over the folds' models is steadier than any one of them, so nearer is given more room.
-    unlike = (after > (2 + doubt) * before) | (before > (3 + doubt) * after)
+    unlike = (after > (2 + doubt) * before) | ((before > (3 + doubt) * after) & (n_rows >= _MIN_ROWS))
     for column in np.flatnonzero(unlike & (np.abs(after - before) > 0.1 * unit)).tolist():
         distances = f"{before[column]:.3g} out of fold, but {after[column]:.3g} in the test"
         yield column, f"its distance from the median of the columns is {distances}"
@@ -28,7 +31,7 @@ def strays(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str
 
 def shifts(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str]]:
     """Test columns whose level or spread is far from their twins'."""
-    if min(len(held), len(test)) < 100:
+    if min(len(held), len(test)) < _MIN_ROWS:
         return
     for column, (before, after) in enumerate(zip(held.T, test.T, strict=True)):
         # Quantiles, since in a long tail a few rows decide the variance.
