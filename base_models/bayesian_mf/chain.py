@@ -76,7 +76,7 @@ class Chain:
         return float(self.residuals[::step].std() / max(targets[::step].std(), 1))
 
     def keep(self) -> None:
-        """Add the current draw to the average. Conditional means stand in for the vectors, being less noisy."""
+        """Add the draw to the average. Conditional means stand in for the vectors, being less noisy."""
         self.n_kept += 1
         for side, (stack, vectors, prior) in enumerate(
             zip(self.stacks, self.vectors, self.priors, strict=True)

@@ -10,7 +10,7 @@ from base_models.ratings import NO_TIME, Pairs, Ratings
 from base_models.threads import even_blocks, run_blocks
 
 TIME = 0
-"""Time, in slots of `tick` seconds. The other clocks are counts on a log scale, `tick` slots to a doubling."""
+"""Time, in slots of `tick` seconds. The others are counts on a log scale, `tick` slots to a doubling."""
 POSITION = 1
 """How many ratings the user gave earlier."""
 SITTING = 2

@@ -1,7 +1,7 @@
 """Time effects: for each user, each item or everyone, a sum of Ornstein-Uhlenbeck paths along a clock."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -34,12 +34,11 @@ class Effect(Component, kind="_BayesianEffect"):
     memories: tuple[float, ...]
     """For each path, the slots over which its correlation falls to 1/e."""
 
-    def learn(self, starts: Longs, slots: Longs, paths: Floats, variances: Doubles) -> "Effect":
-        """A copy in which owner o has the nodes `starts[o]:starts[o + 1]`. `paths` has a row for each."""
-        effect = self.unfitted()
-        effect.starts_, effect.slots_, effect.variances_ = starts, slots, variances
-        effect.paths_ = np.ascontiguousarray(paths, np.float32)
-        return effect
+    def learn(self, starts: Longs, slots: Longs, paths: Floats, variances: Doubles) -> Self:
+        """Owner o has the nodes `starts[o]:starts[o + 1]`. `paths` has a row for each."""
+        self.starts_, self.slots_, self.variances_ = starts, slots, variances
+        self.paths_ = np.ascontiguousarray(paths, np.float32)
+        return self
 
     def locate(self, pairs: Pairs, history: Ratings, fitted: bool) -> tuple[Codes, Longs]:
         """Each pair's owner and slot."""

@@ -12,7 +12,7 @@ from base_models.factorisation.lanes import LANES, load, store, total, zero_rows
 from base_models.ratings import Ratings
 from base_models.threads import balanced_blocks, run_blocks
 
-RELAXATION = 0.5
+RELAXATION = 0.6
 """How far a draw lands beyond its conditional mean (Adler, 1981). It leaves the posterior as it is."""
 
 

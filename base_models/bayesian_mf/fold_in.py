@@ -25,7 +25,7 @@ _ROUNDS = [_NEWCOMERS] * 4 + [_USERS, _ALL, _USERS, _USERS, _USERS, _ALL, _USERS
 _MOMENTUM = 0.5
 _CUT_PRIOR_RATINGS = 50.0
 _CAUTION = 0.6
-"""The share of the prior variance allowed, since the other side's means are treated as if they were certain."""
+"""The share of the prior variance allowed, since the other side's means are treated as certain."""
 
 
 def fold_in(old: Posterior, ratings: Ratings, fresh: Mask, before: Ratings) -> Posterior:
@@ -41,7 +41,7 @@ def fold_in(old: Posterior, ratings: Ratings, fresh: Mask, before: Ratings) -> P
     all_paths = [Paths(effect, ratings) for effect in old.effects_]
     for paths in all_paths:
         paths.variances = paths.effect.variances_
-    residuals, weights = np.zeros(len(ratings), np.float32), 1 / start.noise(ratings.pairs)
+    residuals, weights = np.zeros(len(ratings), np.float32), np.reciprocal(start.noise(ratings.pairs))
     rows = np.flatnonzero(fresh)
     residuals[rows] = surprise.latent - surprise.scores
     for reach in _ROUNDS:
@@ -127,7 +127,7 @@ class _Surprise:
         scores = self.latent - residuals
         self._match_cuts(scores)
         self.latent = (1 + _MOMENTUM) * self._expected_latent(scores) - _MOMENTUM * self.latent
-        return self.latent - scores
+        return np.asarray(self.latent - scores)
 
     def revise_noise(self, residuals: Floats) -> None:
         """Under the probit link, a user's cut points have taken up the scale already."""
@@ -142,7 +142,7 @@ class _Surprise:
         spreads = np.sqrt(self.noise, dtype=np.float64)
         low, high = (floor - scores) / spreads, (ceiling - scores) / spreads
         shift = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / (ndtr(high) - ndtr(low) + 1e-12)
-        return np.clip(scores + spreads * shift / np.sqrt(2 * np.pi), floor, ceiling).astype(np.float32)
+        return np.asarray(np.clip(scores + spreads * shift / np.sqrt(2 * np.pi), floor, ceiling), np.float32)
 
     def _match_cuts(self, scores: Floats) -> None:
         """Move each user's cuts so that the predicted share of each level nears the observed."""

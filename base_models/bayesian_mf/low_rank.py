@@ -9,7 +9,7 @@ _BATCH = 4
 
 
 class Stack:
-    """One side's samples, side by side. Its prior is carried along, so that it is known in the final basis."""
+    """One side's samples, side by side. Its prior is carried along, to be known in the final basis."""
 
     def __init__(self, counts: Longs, n_loadings: int, rank: int, width: int) -> None:
         self.roots = ((counts + 1) ** 0.25).astype(np.float32)[

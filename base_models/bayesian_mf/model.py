@@ -30,8 +30,8 @@ class BayesianMF(Model):
     Items mirror users, and every variance is sampled too. This is Salakhutdinov and Mnih's "Bayesian
     Probabilistic Matrix Factorization" (2008) with the implicit sets of SVD++ moved into the prior.
 
-    Time effects are paths that forget, over seconds to months for a user and over eras for an item. An undated
-    query gets their average over the user's and the item's ratings, and far from any rating they fade to 0.
+    Time effects are paths that forget, over seconds to months for a user and over eras for an item. Far from
+    any rating they fade to 0. An undated query gets their average over the user's and the item's ratings.
     A user or item with no rating gets the mean factors, or those that its attributes predict.
 
     A fit needs about 45 bytes a rating, and more where times are fine. Stored are the posterior mean at twice
@@ -43,10 +43,10 @@ class BayesianMF(Model):
     n_epochs: PositiveInt | None = None
     """Sweeps. By default from 400 on small data to 30 on the largest. More never overfit."""
     link: Literal["auto", "linear", "probit"] = "auto"
-    """With "probit", each user has cut points between the levels. "auto" picks it if users average 20 ratings."""
+    """With "probit", each user has cut points. "auto" picks it if users average 20 ratings or more."""
     use_time: bool = True
     neighbour_weight: NonNegativeFloat = 1.0
-    """How much of the user's mean residual on similar items is added. At 0, predicting is several times faster."""
+    """The weight of the user's mean residual on similar items. At 0, predicting is several times faster."""
 
     uses_attributes: ClassVar[bool] = True
 
@@ -70,7 +70,7 @@ class BayesianMF(Model):
 
     def _size(self, ratings: Ratings) -> tuple[int, int]:
         """The factors and sweeps. Each sweep gains more, and costs less, the smaller the data."""
-        n_rated = np.count_nonzero(ratings.user_counts) + np.count_nonzero(ratings.item_counts)
+        n_rated = int(np.count_nonzero(ratings.user_counts) + np.count_nonzero(ratings.item_counts))
         is_rich = len(ratings) >= max(250_000, 20 * n_rated)
         n_epochs = int(np.clip(200 * (1e6 / (len(ratings) + 10 * n_rated)) ** 0.4, 30, 400))
         return self.n_factors or (30 if is_rich else 14), self.n_epochs or n_epochs

@@ -36,7 +36,7 @@ def directions(factors: Floats, counts: Longs) -> Floats:
 
 
 def to_bytes(residuals: Floats) -> Bytes:
-    return np.rint(residuals / _STEP).clip(-127, 127).astype(np.int8)
+    return np.asarray(np.rint(residuals / _STEP).clip(-127, 127), np.int8)
 
 
 def describe_neighbours(pairs: Pairs, history: Ratings, residuals: Bytes, item_directions: Floats) -> Floats:

@@ -8,7 +8,7 @@ from base_models.compiled import kernel
 from base_models.ratings import Ratings
 from base_models.threads import run_blocks
 
-_ITEM_SHAPE = 20.0
+_ITEM_SHAPE = 30.0
 
 
 def user_shape(ordinal: bool) -> float:
@@ -35,7 +35,7 @@ class Noise:
         new = rng.standard_gamma(shape + counts / 2) / (shape + squares / 2)
         overall = rng.standard_gamma(1 + len(codes) / 2) / (1 + squares @ new / self.overall / 2)
         run_blocks(_scale, blocks, codes, new / old * overall / self.overall, self.weights)
-        self.factors[side], self.overall = new, overall
+        self.factors[side], self.overall = new, float(overall)
 
 
 @kernel

@@ -62,7 +62,7 @@ class Paths:
         )
 
     def as_effect(self, values: Floats, variances: Doubles) -> Effect:
-        return self.effect.learn(self.starts, self.slots, values.T, variances)
+        return self.effect.unfitted().learn(self.starts, self.slots, values.T, variances)
 
     def _move(
         self, residuals: Floats, weights: Floats, jitter: float, seed: int
@@ -155,12 +155,12 @@ def _draw_paths(
         value = link = np.float32(0)
         total, counter = 0.0, seed + p * paths.shape[1] + first
         for back in range(count):
-            j = np.uint64(count - 1 - back)
-            node = np.uint64(first) + j
+            at = np.uint64(count - 1 - back)
+            node = np.uint64(first) + at
             fresh = variance * (one - link * link)
-            share = spreads[j] / (link * link * spreads[j] + fresh)
+            share = spreads[at] / (link * link * spreads[at] + fresh)
             noise = np.float32(jitter) * np.sqrt(share * fresh) * gaussian(counter + back)
-            later, value = value, means[j] + noise + link * share * (value - link * means[j])
+            later, value = value, means[at] + noise + link * share * (value - link * means[at])
             total += (later - link * value) ** 2 / (one - link * link)
             step = value - paths[p, node]
             paths[p, node] = value

@@ -45,7 +45,7 @@ class Posterior(Component, kind="_BayesianPosterior"):
         self.cuts_[history.user_counts == 0] = np.average(cuts, axis=0, weights=history.user_counts)
 
     def review(self, rows: Ratings, history: Ratings, items_too: bool) -> Bytes:
-        """Average the time effects over `rows`, which are whole users of `history`. Return their residuals."""
+        """Average the time effects over `rows`, whole users of `history`, and return their residuals."""
         residuals, effects = np.empty(len(rows), np.int8), np.empty(len(rows), np.float32)
 
         def review_block(start: int, stop: int) -> None:

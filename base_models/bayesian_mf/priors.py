@@ -13,9 +13,12 @@ from base_models.factorisation.lanes import LANES, load, store, zero_rows, zeros
 from base_models.ratings import Ratings
 
 _SET_POWER = 0.4
-_DEVIATION_PRECISION = 15.0
-_LOADING_PRECISION = 100.0
-_HYPER_SHAPE = 1.0
+_MEAN_PRECISION = 10.0
+# Precisions have Gamma priors around these, times the root of the number of factors, so that the prior
+# variance of a score is the same for any number.
+_DEVIATION_PRECISION = 4.3
+_LOADING_PRECISION = 28.0
+_HYPER_SHAPE = 20.0
 
 
 class Features(NamedTuple):
@@ -57,10 +60,13 @@ class Prior:
 
     def __init__(self, features: list[Features], free: Floats, rng: np.random.Generator) -> None:
         self.features, self.free, self.rng = features, free, rng
-        self.precisions = _DEVIATION_PRECISION * free
+        self.scale = float(np.sqrt(free.sum()))
+        self.precisions = _DEVIATION_PRECISION * self.scale * free
         self.loadings = [zero_rows(len(block.starts) - 1, len(free)) for block in features]
-        self.loading_precisions = [np.full(len(free), _LOADING_PRECISION, np.float32) for _ in features]
-        self.loading_precisions[0][:] = 10
+        self.loading_precisions = np.full(
+            (len(features), len(free)), _LOADING_PRECISION * self.scale, np.float32
+        )
+        self.loading_precisions[0] = _MEAN_PRECISION
 
     def draw(self, vectors: Vectors, haste: float) -> None:
         """Redraw the prior given the vectors. With `haste` above 0, precisions overshoot to settle sooner."""
@@ -76,7 +82,7 @@ class Prior:
         self.precisions = drawn * self.free
 
     def _precisions(self, old: Floats, values: Floats, count: int, usual: float, haste: float) -> Floats:
-        rates = _HYPER_SHAPE / usual + np.einsum("ij,ij->j", values, values) / 2
+        rates = _HYPER_SHAPE / (usual * self.scale) + np.einsum("ij,ij->j", values, values) / 2
         drawn = self.rng.standard_gamma(_HYPER_SHAPE + count / 2, len(rates)) / rates
         if count > 200:  # Among fewer, haste would amplify mostly noise.
             drawn /= np.clip(old / drawn, 0.7, 1.4) ** haste

@@ -1,4 +1,4 @@
-"""The ordered probit link: a rating is the interval, among its user's cut points, that a latent value hits."""
+"""The ordered probit link: a rating says between which of its user's cut points a latent value fell."""
 
 import math
 
@@ -73,7 +73,7 @@ class Probit:
             self.mean = self.mean + (shapes - self.mean).sum(axis=0) / total
             shapes -= self.mean
             scatter = shapes.T @ shapes + _SHAPE_PRIOR_USERS * _SHAPE_VARIANCE * np.eye(len(self.mean))
-            self.precision = np.linalg.inv(scatter / total)
+            self.precision = np.linalg.inv(scatter / total).astype(np.float64)
         run_blocks(_draw_latent, self.blocks, *rows, new_seed(rng))
 
     def _shapes(self, cuts: Doubles) -> Doubles:
@@ -111,7 +111,8 @@ def _draw_latent(
             score, root = latent[row] - residuals[row], np.sqrt(weights[row])
             floor, ceiling = bounds[user, levels[row]], bounds[user, levels[row] + np.uint8(1)]
             low, high = cdf((floor - score) * root), cdf((ceiling - score) * root)
-            value = score + quantile(low + uniform(seed + np.int64(row)) * (high - low)) / root
+            share = uniform(seed + np.int64(row))  # type: ignore[arg-type]
+            value = score + quantile(low + share * (high - low)) / root
             latent[row] = min(max(value, floor), ceiling)
             residuals[row] = latent[row] - score
 

@@ -65,7 +65,7 @@ class Side(Component, kind="_BayesianSide"):
 
 def grown_rows(n_before: int, n_codes: int) -> Longs:
     """The row from which each code starts after more were added."""
-    return np.r_[np.arange(n_before), np.full(n_codes - n_before, UNKNOWN)]
+    return np.concatenate([np.arange(n_before), np.full(n_codes - n_before, UNKNOWN)])
 
 
 def moments(vectors: Floats, weights: Longs | Doubles) -> Doubles:
