@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from base_models.arrays import Doubles
@@ -73,8 +75,7 @@ def read_file(
 ) -> PredictionFile:
     """The keys, and every numeric column that is not an id, a date or a fold; or the `target` `alone`.
 
-    Text takes several times the memory of numbers, so it is parsed a chunk at a time. Messages name a file
-    by its path, and a table in memory as it is `called`.
+    Messages name a file by its path, and a table in memory as it is `called`.
     """
     chunks = read_chunks(source, Expected(frozenset(plain(name) for name in [*on, target] if name), True))
     first = next(chunks)
@@ -89,26 +90,24 @@ def read_file(
         names = [cells.name for cells in first.frame.drop(keys) if _may_predict(cells, target)]
     if not names:
         raise BlendError(f"{origin} has no column of predictions among: {', '.join(first.frame.columns)}.")
-    parts = [
-        chunk.frame.select(*keys).hstack([_numbers(chunk, name, origin) for name in names])
-        for chunk in chain([first], chunks)
-    ]
-    table = pl.concat(parts, how="vertical_relaxed")
-    del parts
+    key_table, columns = _gather(chain([first], chunks), keys, names, origin)
     return PredictionFile(
         origin,
         title,
         Path(str(source)).absolute().parent.name if is_path else "",
-        [table[key].rechunk().alias(name) for key, name in zip(keys, on, strict=True)],
-        {name: table.drop_in_place(name).to_numpy() for name in names},
+        [cells.alias(name) for cells, name in zip(key_table, on, strict=True)],
+        columns,
     )
 
 
-def read_files(
+def readers(
     sources: Sources, role: str, on: Sequence[str], target: str | None = None
-) -> Iterator[PredictionFile]:
-    for number, (title, source) in enumerate(listed(sources, role), 1):
-        yield read_file(source, on, f"{role} table {title or number}", title, target=target)
+) -> list[Callable[[], PredictionFile]]:
+    """For each file, a function that reads it."""
+    return [
+        partial(read_file, source, on, f"{role} table {title or number}", title, target=target)
+        for number, (title, source) in enumerate(listed(sources, role), 1)
+    ]
 
 
 def _find_column(name: str, names: list[str], origin: str) -> str:
@@ -135,7 +134,29 @@ def _may_predict(cells: pl.Series, target: str | None) -> bool:
     return not (is_index or (numbers.is_empty() and cells.null_count() < len(cells)))
 
 
-def _numbers(chunk: Chunk, name: str, origin: str) -> pl.Series:
+def _gather(
+    chunks: Iterable[Chunk], keys: list[str], names: list[str], origin: str
+) -> tuple[pl.DataFrame, dict[str, Doubles]]:
+    """Text takes several times the memory of numbers, so it is parsed a chunk at a time."""
+    key_parts, n_rows = [], 0
+    columns = {name: np.empty(0) for name in names}
+    for chunk in chunks:
+        key_parts.append(chunk.frame.select(keys))
+        start, n_rows = n_rows, n_rows + len(chunk)
+        for cells in chunk.frame.select(names).cast(pl.Float64, strict=False):
+            name, values = cells.name, cells.to_numpy()
+            if len(columns[name]) < n_rows:  # Room for the whole file: growing many columns in turn is slow.
+                room = np.empty(int(1.25 * n_rows / max(chunk.progress, 1e-3)))
+                room[:start], columns[name] = columns[name][:start], room
+            columns[name][start:n_rows] = (
+                values if np.isfinite(values).all() else _numbers(chunk, name, origin)
+            )
+    key_table = pl.concat(key_parts, how="vertical_relaxed", rechunk=True)
+    return key_table, {name: column[:n_rows] for name, column in columns.items()}
+
+
+def _numbers(chunk: Chunk, name: str, origin: str) -> Doubles:
+    """Read what a plain cast will not, such as decimal commas, or name the cell at fault."""
     cells = chunk.frame[name]
     numbers = lenient_numbers(cells).cast(pl.Float64)
     if not (finite := numbers.is_finite().fill_null(False)).all():
@@ -144,4 +165,4 @@ def _numbers(chunk: Chunk, name: str, origin: str) -> pl.Series:
         raise BlendError(
             f"{origin}, {chunk.unit} {chunk.numbers[row]}: {name!r} is {found}, but needs a number."
         )
-    return numbers
+    return numbers.to_numpy()

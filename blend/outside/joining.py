@@ -13,7 +13,7 @@ from base_models.arrays import Doubles, Longs
 from base_models.errors import BlendError
 from blend.out_of_fold import OutOfFold
 from blend.outside.audit import in_sample_findings, near_duplicates, sample, settle
-from blend.outside.files import Sources, read_files
+from blend.outside.files import Sources, readers
 from blend.outside.keys import Keys, spelt
 from blend.outside.naming import Column, columns_of, named, pair
 from blend.progress import Progress
@@ -63,7 +63,7 @@ class Joining:
             return
         pairs, findings = self.table.ratings.pairs, []
         wanted = np.concatenate([rows for fold in folds for rows in (fold.held, fold.backdated)])
-        unwanted = np.setdiff1d(np.arange(len(pairs))[sample(len(pairs))], wanted)
+        unwanted = np.setdiff1d(np.arange(*sample(len(pairs)).indices(len(pairs))), wanted)
         advice = f"Make it from `blend folds --validation {scheme}`, with this run's seed and recipe."
         for column in self._columns.values():
             _rows(column, self._ids(pairs.take(wanted)), advice)
@@ -96,7 +96,8 @@ class Joining:
 
 def _read_columns(sources: Sources, role: str) -> list[Column]:
     columns = []
-    for file in read_files(sources, role, _KEY):
+    for read in readers(sources, role, _KEY):
+        file = read()
         keys = Keys(file.keys, file.origin)
         ratings = [name for name in file.columns if _RATING.fullmatch(plain(name))]
         columns += columns_of(file, keys, keys.order, ratings)

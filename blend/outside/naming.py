@@ -9,6 +9,7 @@ import numpy as np
 
 from base_models.arrays import Doubles, Longs
 from base_models.errors import BlendError
+from base_models.threads import parallel_map
 from blend.outside.files import PredictionFile, words
 from blend.outside.keys import Keys
 
@@ -41,11 +42,11 @@ class Pairing:
 
 
 def columns_of(file: PredictionFile, keys: Keys, rows: Longs, skipped: Iterable[str] = ()) -> list[Column]:
-    """The file's columns, which it gives up. Those `skipped` are left out, unless there is no other."""
+    """The file's columns, sorted by key. Those `skipped` are left out, unless there is no other."""
     headers = [header for header in file.columns if header not in skipped] or list(file.columns)
     title, folder = _telling(file.title), _telling(file.folder)
-    columns = []
-    for header in headers:
+
+    def column(header: str) -> Column:
         own = _telling(header)
         if len(headers) == 1:
             names, place = [title, own, "_".join(filter(None, [folder, title]))], file.origin
@@ -53,8 +54,11 @@ def columns_of(file: PredictionFile, keys: Keys, rows: Longs, skipped: Iterable[
             own = own or header.casefold()
             names, place = [own, f"{title or folder}_{own}".strip("_")], f"{file.origin}, column {header!r},"
         names = [name for name in names if name] or [_UNNAMED]
-        columns.append(Column(place, names, file.columns.pop(header)[rows], keys))
-    return columns
+        values = file.columns[header]
+        values[: len(rows)] = values.take(rows)  # In place, so that the file is never in memory twice.
+        return Column(place, names, values[: len(rows)], keys)
+
+    return parallel_map(column, headers)
 
 
 def is_copy(values: Doubles, targets: Doubles) -> bool:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from base_models.arrays import Codes, Doubles
 from base_models.errors import BlendError
-from base_models.threads import even_blocks
-from blend.outside.files import Sources, read_files
+from base_models.threads import even_blocks, parallel_map
+from blend.outside.files import PredictionFile, Sources, readers
 from blend.outside.keys import Keys
 from blend.outside.naming import Column, Pairing, columns_of, pair
 from blend.outside.twins import better_pairing
@@ -48,16 +49,18 @@ def read_tests(
     sources: Sources, on: Sequence[str], target: str, names: Sequence[str], copies: Sequence[str]
 ) -> Tests:
     """Files that all have the same keys, and a column for each of `names`."""
-    keys = None
-    columns: list[Column] = []
-    for file in read_files(sources, "test", on, target):
-        keys = keys or Keys(file.keys, file.origin)
+    if not (files := readers(sources, "test", on, target)):
+        raise BlendError("There is nothing to blend. Give test predictions with --test.")
+    first = files[0]()
+    keys = Keys(first.keys, first.origin)
+
+    def joined(file: PredictionFile) -> list[Column]:
         if len(file.keys[0]) > len(keys):  # It has a repeat, or else a key that the first file lacks.
             Keys(file.keys, file.origin).rows_in(keys.columns(), keys.origin)
-        columns += columns_of(file, keys, keys.rows_in(file.keys, file.origin), [target, *copies])
-    if keys is None:
-        raise BlendError("There is nothing to blend. Give test predictions with --test.")
-    return Tests(keys, pair(names, columns))
+        return columns_of(file, keys, keys.rows_in(file.keys, file.origin), [target, *copies])
+
+    columns = chain(joined(first), *parallel_map(lambda read: joined(read()), files[1:]))
+    return Tests(keys, pair(names, list(columns)))
 
 
 def side_by_side(columns: Sequence[Doubles]) -> Doubles:

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from base_models.arrays import Doubles
 from base_models.errors import BlendError
-from base_models.threads import serial_blas, thread_budget
+from base_models.threads import parallel_map, serial_blas, thread_budget
 from blend.leaderboard import build_leaderboard
 from blend.out_of_fold import OutOfFold
 from blend.outside import twins
 from blend.outside.audit import in_sample_findings, near_duplicates, sample, settle
-from blend.outside.files import Sources, listed, read_file, read_files
+from blend.outside.files import PredictionFile, Sources, listed, read_file, readers
 from blend.outside.keys import Keys
 from blend.outside.naming import Column, columns_of, is_copy, named
 from blend.outside.paired import Tests, read_tests, side_by_side
@@ -108,16 +109,18 @@ def _read_held_out(
     targets = next(iter(answers.columns.values()))[keys.order]
     if len(keys) < _MIN_ROWS:
         raise BlendError(f"Stacking needs at least {_MIN_ROWS} rows, and {keys.origin} has {len(keys)}.")
-    found: list[Column] = []
     copies: set[str] = set()
-    for file in read_files(sources, "oof", on, target):
+
+    def joined(file: PredictionFile) -> list[Column]:
         rows = keys.rows_in(file.keys, file.origin)
         some = sample(len(rows))
         own = {name for name, values in file.columns.items() if is_copy(values[rows[some]], targets[some])}
         if own == set(file.columns) and Path(file.origin).resolve() == Path(keys.origin).resolve():
-            continue  # The truth lies in the same folder.
-        found += columns_of(file, keys, rows, own)
-        copies |= own
+            return []  # The truth lies in the same folder.
+        copies.update(own)
+        return columns_of(file, keys, rows, own)
+
+    found = list(chain(*parallel_map(lambda read: joined(read()), readers(sources, "oof", on, target))))
     if not found:
         raise BlendError("There is nothing to stack. Give out-of-fold predictions with --oof.")
     columns = named(found)
