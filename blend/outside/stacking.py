@@ -1,6 +1,7 @@
 """Stacking other tools' prediction files, for any regression task."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -70,7 +71,8 @@ def stack(
         notes = _audit(held, keys, [places[name] for name in held.model_names], tests, allow_suspect)
 
         fitted = (chosen or every_stacker(*held.predictions.shape)).unfitted(random_state=random_state)
-        trial = fitted.fit_on_trial(held)
+        with tests.set_aside() if tests else nullcontext():
+            trial = fitted.fit_on_trial(held)
         linear = _linear_part(fitted) or Linear(random_state=random_state).fit(held)
         low, high = clip or _evident_bounds(held.targets)
         result = Stack(

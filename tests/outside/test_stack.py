@@ -81,6 +81,11 @@ def test_any_magnitude(unit, offset):
     )
 
 
+def test_large_test_files_wait_on_disk(monkeypatch):
+    monkeypatch.setattr("blend.outside.paired._CELLS_KEPT", 0)
+    assert run().predictions.equals(EXPECTED)
+
+
 def test_only_an_end_where_targets_pile_up_is_clipped():
     assert run().bounds == (-np.inf, np.inf)
     assert run(truth=TRUTH.with_columns(pl.col("y").clip(0))).predictions["prediction"].min() == 0
