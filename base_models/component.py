@@ -76,6 +76,8 @@ def _explaining(init: Callable[..., None]) -> Callable[..., None]:
             init(self, **settings)
         except pydantic.ValidationError as error:
             fault = error.errors()[0]
+            if not fault["loc"]:  # From the class's own check of several settings.
+                raise BlendError(f"{self.kind}: {fault['msg']}") from None
             given = "" if fault["type"] == "missing" else f"={fault['input']!r:.80}"
             raise BlendError(f"{self.kind}: {fault['loc'][0]}{given}: {fault['msg']}.") from None
 

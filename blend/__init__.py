@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from base_models.errors import BlendError as BlendError
+    from blend.evaluation import compare as compare
     from blend.model import Blend as Blend
     from blend.model import load as load
+    from blend.outside import export_folds as export_folds
+    from blend.outside import stack as stack
     from blend.recipes.recipe import Recipe as Recipe
     from blend.synthetic import generate_ratings as generate_ratings
     from blend.tables import Columns as Columns
-    from blend.evaluation import compare as compare
     from blend.tuning import tune as tune
 
 # Imported on first use, so that `blend --help` loads no numerical library.
@@ -22,7 +24,9 @@ _HOMES = {
     "generate_ratings": "blend.synthetic",
     "compare": "blend.evaluation",
     "tune": "blend.tuning",
+    "export_folds": "blend.outside",
     "load": "blend.model",
+    "stack": "blend.outside",
 }
 __all__ = list(_HOMES)
 

@@ -70,8 +70,8 @@ class Fitted:
         )
 
     @classmethod
-    def load(cls, folder: PathLike) -> Self:
-        content, manifest = read_artifact(folder)
+    def load(cls, folder: PathLike, trust: bool = False) -> Self:
+        content, manifest = read_artifact(folder, trust=trust)
         if manifest.get("type") != "blend":
             raise BlendError(f"{folder} holds a stack of prediction files. Use it with `blend stack --load`.")
         return cls(

@@ -18,11 +18,12 @@ from blend.dataset import read_queries, with_attributes
 from blend.estimator import Estimator
 from blend.fitted import Fitted
 from blend.out_of_fold import OutOfFold
+from blend.outside import Joining, read_outside
 from blend.progress import Progress
 from blend.recipes.choosing import best_within, find_recipe
 from blend.recipes.recipe import Recipe
 from blend.runners import Runner, open_runner, require_memory
-from blend.scoring import BATCH_ROWS, LookUp, Scored, Tally, as_table, score_batches
+from blend.scoring import BATCH_ROWS, Scored, Tally, as_table, score_batches
 from blend.stackers import Stacker, as_stacker
 from blend.storage.atomic import PathLike
 from blend.storage.cache import JobCache
@@ -30,7 +31,6 @@ from blend.tables import Columns, RatingTable, Source, read_batches, read_rating
 from blend.tables.columns import AUTOMATIC, NO_COLUMN
 from blend.training import train
 from blend.training.budget import total_memory, training_memory, training_seconds
-from blend.training.views import Outside
 from blend.updating import fold_in
 from blend.validation import Scheme, scheme_like
 
@@ -80,10 +80,12 @@ class Blend(Estimator):
         user_features: Source | None = None,
         item_features: Source | None = None,
         outside: Sequence[Source] = (),
+        allow_suspect: bool = False,
     ) -> Self:
         """Train on the ratings in `X`, or on its pairs and the ratings `y`.
 
         `outside` is other tools' out-of-fold predictions, by user and item, which join the models' own.
+        They are audited first, and `allow_suspect` goes on in spite of what that finds.
         """
         deadline = None if self.time_limit is None else time.monotonic() + self.time_limit
         self._check_parameters()
@@ -101,7 +103,7 @@ class Blend(Estimator):
                 runner=runner,
                 cache=JobCache(max_bytes=None if self.cache and recipe.stacker else 0),
                 progress=self.progress,
-                outside=_by_code(_read_outside(outside), table),
+                outside=Joining(table, outside, allow_suspect),
                 deadline=deadline,
             )
         self._fitted = Fitted(
@@ -278,8 +280,9 @@ class Blend(Estimator):
         batches = read_batches(
             X, columns, remembered=fitted.columns, need_rating=need_rating, batch_rows=BATCH_ROWS
         )
+        look_ups = read_outside(outside, fitted.ensemble.outside_names)
         with open_runner(self.n_jobs, self.scheduler) as runner, self.progress.bar("Scoring") as show:
-            for each in score_batches(fitted, batches, runner, _read_outside(outside), interval):
+            for each in score_batches(fitted, batches, runner, look_ups, interval):
                 yield each
                 show(each.batch.progress)
 
@@ -358,24 +361,7 @@ def load(
     verbose: bool = False,
 ) -> Blend:
     """The blend saved in `folder`. `trust` allows pickled outside models, which can run any code."""
-    fitted = Fitted.load(folder)
+    fitted = Fitted.load(folder, trust)
     blend = Blend(random_state=fitted.seed, n_jobs=n_jobs, scheduler=scheduler, verbose=verbose)
     vars(blend).update(_fitted=fitted, _origin=folder)
     return blend
-
-
-def _read_outside(sources: Sequence[Source]) -> dict[str, LookUp]:
-    if not sources:
-        return {}
-    from blend.outside import read_outside
-
-    return read_outside(sources)
-
-
-def _by_code(outside: dict[str, LookUp], table: RatingTable) -> Outside:
-    return {
-        name: lambda pairs, look_up=look_up: look_up(
-            table.users.decode(pairs.users), table.items.decode(pairs.items)
-        )
-        for name, look_up in outside.items()
-    }

@@ -107,7 +107,7 @@ def _random_cuts(ratings: Ratings, n_folds: int, most: int, seed: int, rng: np.r
 
 def _latest_cuts(ratings: Ratings, n_folds: int, most: int, rng: np.random.Generator) -> _Cuts:
     """Groups of users in turn give up their newest ratings; then the ones before those."""
-    counts = ratings.user_counts
+    counts = np.trim_zeros(ratings.user_counts, "b")  # Users with only attributes must not move the cut.
     # Rounding at random leaves some users with no history, as some queries have none.
     depth = np.minimum(_NEWEST, (counts / 3 + rng.random(len(counts))).astype(np.int64))
     n_groups = max(1, round(depth.sum() / min(most, len(ratings) / n_folds)))

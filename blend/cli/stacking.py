@@ -90,7 +90,7 @@ def stack(
     from blend.outside.files import listed
     from blend.storage.artifact import check_artifact_target
     from blend.storage.atomic import check_output
-    from blend.tables import write_table
+    from blend.tables.writing import write_table, writer_for
 
     if bool(test) != bool(output):
         raise BadParameter("--test and --output go together.")
@@ -100,6 +100,7 @@ def stack(
         check_artifact_target(save, inputs)
     if output:
         check_output(output, inputs)
+        writer_for(output)
     if load and test and not (truth or oof or stacker or clip or save):
         with thread_budget(None if jobs == -1 else jobs):
             result = outside.Stack.load(load).applied(test, allow_suspect=allow_suspect)

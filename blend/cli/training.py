@@ -25,6 +25,7 @@ from blend.cli.app import (
     app,
 )
 from blend.cli.show import print_json, print_table, say
+from blend.cli.stacking import AllowSuspect
 
 ArtifactOutput = Annotated[Path, Option("--output", "-o", help="The artifact folder to write.")]
 
@@ -59,6 +60,7 @@ def train(
     user_features: Annotated[Path | None, Option(help="A table of user attributes, id first.")] = None,
     item_features: Annotated[Path | None, Option(help="A table of item attributes, id first.")] = None,
     outside: OutsideFiles = None,
+    allow_suspect: AllowSuspect = False,
     seed: Seed = 0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -94,6 +96,7 @@ def train(
         user_features=user_features,
         item_features=item_features,
         outside=outside or (),
+        allow_suspect=allow_suspect,
     )
     model.save(output, inputs=inputs)
     print_table(model.leaderboard_.to_dicts(), stderr=as_json)

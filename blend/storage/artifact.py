@@ -61,7 +61,7 @@ def write_artifact(
     """
     check_artifact_target(folder, inputs)
     common = flatten(dict(shared or {}))
-    own = flatten(content, _with_arrays(shared or {}, common.arrays))
+    own = flatten(content, _with_arrays(shared or {}, common.arrays), allow_pickle=True)
     trees = {"shared": common.tree, "n_shared_arrays": len(common.arrays), "content": own.tree}
     files: dict[str, bytes | NDArray[Any]] = {STATE: json.dumps(trees).encode()}
     files |= {f"{position}.npy": array for position, array in enumerate(common.arrays + own.arrays)}
@@ -80,9 +80,9 @@ def write_artifact(
         _publish(data, target)
 
 
-def read_artifact(folder: PathLike) -> tuple[Any, dict[str, Any]]:
+def read_artifact(folder: PathLike, *, trust: bool = False) -> tuple[Any, dict[str, Any]]:
     """The content and the manifest. Large arrays are copy-on-write maps of their files."""
-    return _read_checked(folder, _read_content)
+    return _read_checked(folder, lambda files: _read_content(files, trust))
 
 
 def verify_artifact(folder: PathLike) -> dict[str, Any]:
@@ -164,12 +164,12 @@ def _checked_files(folder: PathLike, manifest: Mapping[str, Any]) -> list[Path]:
     return [data / name for name in names]
 
 
-def _read_content(files: list[Path]) -> Any:
+def _read_content(files: list[Path], trust: bool) -> Any:
     trees = json.loads(files[0].read_bytes())
     arrays = [_load_array(file) for file in files[1:]]
     common, own = arrays[: trees["n_shared_arrays"]], arrays[trees["n_shared_arrays"] :]
     shared = restore(State(trees["shared"], common))
-    return restore(State(trees["content"], own), _with_arrays(shared, common))
+    return restore(State(trees["content"], own), _with_arrays(shared, common), trust=trust)
 
 
 def _verify(path: Path, record: Mapping[str, int], folder: PathLike) -> None:

@@ -27,8 +27,9 @@ def read_parquet(part: Part) -> Iterator[Chunk]:
     for key, value in re.findall(r"([^/=]+)=([^/]*)/", part.inner):
         cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         scan = scan.with_columns(pl.lit(cell, pl.String).alias(key))
-    for start in range(0, max(n_rows, 1), PARQUET_ROWS):
-        frame = scan.slice(start, PARQUET_ROWS).collect()
+    step = PARQUET_ROWS if len(scan.collect_schema()) <= 16 else PARQUET_ROWS // 4  # Wide rows weigh more.
+    for start in range(0, max(n_rows, 1), step):
+        frame = scan.slice(start, step).collect()
         stop = start + frame.height
         yield Chunk(frame, part.name, "Parquet", range(start + 1, stop + 1), progress=stop / max(n_rows, 1))
 

@@ -13,7 +13,6 @@ import polars as pl
 
 from base_models.errors import BlendError
 from blend.storage.atomic import replacing
-from blend.tables.sources import Source
 from blend.tables.workbook import flat, write_workbook
 
 Writer = Callable[[Path, Iterator[pl.DataFrame]], None]
@@ -30,11 +29,7 @@ def write_table(
     A bad extension, or a path that is one of `inputs`, is refused before any frame is asked for.
     """
     path = Path(path).expanduser()
-    writer = next((writer for ending, writer in _WRITERS.items() if path.name.lower().endswith(ending)), None)
-    if writer is None:
-        raise BlendError(
-            f"Cannot tell a format from the name {path}. End it with one of {', '.join(_WRITERS)}."
-        )
+    writer = writer_for(path)
     heights = []
 
     def counted() -> Iterator[pl.DataFrame]:
@@ -47,6 +42,16 @@ def write_table(
     with replacing(path, inputs) as temporary:
         writer(temporary, counted())
     return sum(heights)
+
+
+def writer_for(path: Path) -> Writer:
+    """The writer for the format that the name ends in."""
+    writer = next((writer for ending, writer in _WRITERS.items() if path.name.lower().endswith(ending)), None)
+    if writer is None:
+        raise BlendError(
+            f"Cannot tell a format from the name {path}. End it with one of {', '.join(_WRITERS)}."
+        )
+    return writer
 
 
 def _write_text(path: Path, frames: Iterator[pl.DataFrame], separator: str, packed: bool = False) -> None:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -27,8 +28,11 @@ from blend.training.budget import fit_seconds, stacking_seconds
 from blend.training.dispatch import Dispatcher
 from blend.training.jobs import Job, Result, Workload, fitted_model
 from blend.training.pruning import needed_models
-from blend.training.views import Outside, gather_views
+from blend.training.views import gather_views
 from blend.validation import default_scheme, make_folds
+
+if TYPE_CHECKING:
+    from blend.outside import Joining
 
 
 @dataclass(frozen=True)
@@ -49,16 +53,16 @@ def train(
     runner: Runner,
     cache: JobCache,
     progress: Progress,
-    outside: Outside,
+    outside: "Joining",
     deadline: float | None = None,
 ) -> Trained:
     """Train `recipe` on raw ratings. Models that would overrun the monotonic `deadline` are left out."""
     if not recipe.models:
         raise BlendError("A blend needs at least one model.")
-    if outside and recipe.stacker is None:
+    if outside.look_ups and recipe.stacker is None:
         raise BlendError("Outside predictions need a stacker to join a blend.")
     recipe = recipe.named_apart()
-    for name in outside.keys() & {model.label for model in recipe.models}:
+    for name in outside.look_ups.keys() & {model.label for model in recipe.models}:
         raise BlendError(f"The outside column {name!r} has the name of one of the blend's models. Rename it.")
     with serial_blas:
         if recipe.stacker is None:
@@ -67,6 +71,7 @@ def train(
             return Trained(ensemble, recipe, pl.DataFrame(schema=SCHEMA), None, None)
         scheme = recipe.validation or default_scheme(ratings)
         folds = make_folds(ratings, scheme, recipe.n_folds, recipe.held_out_rows, seed)
+        outside.check_folds(folds, scheme, progress)
         n_held = sum(len(fold.held) for fold in folds)
         progress.say(f"Validation {scheme}: {n_held:,} ratings held out in {len(folds)} fold(s).")
         dispatcher = Dispatcher(Workload(ratings, folds, seed), runner, cache, progress)
@@ -74,7 +79,7 @@ def train(
 
 
 def _stack(
-    dispatcher: Dispatcher, recipe: Recipe, stacker: Stacker, outside: Outside, deadline: float | None
+    dispatcher: Dispatcher, recipe: Recipe, stacker: Stacker, outside: "Joining", deadline: float | None
 ) -> Trained:
     workload = dispatcher.workload
     if deadline is None:
@@ -83,10 +88,11 @@ def _stack(
         results = _run_folds_until(deadline, dispatcher, recipe)
     models = [model for model in recipe.models if Job(model, 0) in results]
     views = gather_views(
-        workload, recipe.meta_features, models, results, outside, recipe.validation == "future"
+        workload, recipe.meta_features, models, results, outside.look_ups, recipe.validation == "future"
     )
     seconds = _seconds_by_model(results)
     del results
+    outside.audit(views["main"], dispatcher.progress)
 
     oof, ratings = views["main"], workload.ratings
     has_attributes = ratings.user_features is not None or ratings.item_features is not None
@@ -105,7 +111,7 @@ def _stack(
     views.clear()
 
     kept = [model for model in models if model.label in needed]
-    ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features, blenders, list(outside))
+    ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features, blenders, list(outside.look_ups))
     seconds.update(refit_seconds)
     leaderboard = build_leaderboard(oof, trial, needed, seconds, scale.clip)
     return Trained(ensemble, recipe.unfitted(models=models), leaderboard, oof, trial)
