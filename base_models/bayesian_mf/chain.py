@@ -92,7 +92,9 @@ class Chain:
         if self.probit:
             self.totals["cuts", 0] += self.probit.cuts
 
-    def posterior(self) -> Posterior:
+    def finish(self) -> Posterior:
+        """The average of the kept draws. The chain gives up its rows first, to make room."""
+        del self.residuals, self.noise
         truncate(*self.stacks)
         mean = {key: total / self.n_kept for key, total in self.totals.items()}
         sides = []

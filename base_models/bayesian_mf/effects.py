@@ -34,9 +34,12 @@ class Effect(Component, kind="_BayesianEffect"):
     memories: tuple[float, ...]
     """For each path, the slots over which its correlation falls to 1/e."""
 
-    def learn(self, starts: Longs, slots: Longs, paths: Floats, variances: Doubles) -> Self:
-        """Owner o has the nodes `starts[o]:starts[o + 1]`. `paths` has a row for each."""
-        self.starts_, self.slots_, self.variances_ = starts, slots, variances
+    def learn(self, starts: Longs, slots: Longs, paths: Floats, variances: Doubles, usual: Floats) -> Self:
+        """Owner o has the nodes `starts[o]:starts[o + 1]`. `paths` has a row for each.
+
+        `usual` is the mean effect over each owner's ratings.
+        """
+        self.starts_, self.slots_, self.variances_, self.usual_ = starts, slots, variances, usual
         self.paths_ = np.ascontiguousarray(paths, np.float32)
         return self
 

@@ -60,7 +60,7 @@ def fold_in(old: Posterior, ratings: Ratings, fresh: Mask, before: Ratings) -> P
     theirs = touched[ratings.users]
     new.residuals_ = np.empty(len(ratings), np.int8)
     new.residuals_[~theirs] = old.residuals_[~touched[before.users]]
-    new.residuals_[theirs] = new.review(ratings.subset(theirs), ratings, items_too=False)
+    new.residuals_[theirs] = new.residuals(ratings.subset(theirs), ratings)
     return new
 
 

@@ -34,8 +34,8 @@ class BayesianMF(Model):
     any rating they fade to 0. An undated query gets their average over the user's and the item's ratings.
     A user or item with no rating gets the mean factors, or those that its attributes predict.
 
-    A fit needs about 45 bytes a rating, and more where times are fine. Stored are the posterior mean at twice
-    the sampled rank, the time effects and a byte a rating. `curve_` is the RMSE of single draws.
+    A fit needs about 55 bytes a rating, and twice that where times are fine. Stored are the mean
+    factors at twice the sampled rank, the time effects and a byte a rating. `curve_` is single draws' RMSE.
     """
 
     n_factors: PositiveInt | None = None
@@ -52,7 +52,7 @@ class BayesianMF(Model):
 
     def _fit(self, ratings: Ratings) -> None:
         self.posterior_ = self._sample(ratings)
-        self.posterior_.residuals_ = self.posterior_.review(ratings, ratings, items_too=True)
+        self.posterior_.residuals_ = self.posterior_.residuals(ratings, ratings)
 
     def _sample(self, ratings: Ratings) -> Posterior:
         n_factors, n_epochs = self._size(ratings)
@@ -66,7 +66,7 @@ class BayesianMF(Model):
             self.curve_[epoch] = chain.error()
             if epoch >= n_dropped:
                 chain.keep()
-        return chain.posterior()
+        return chain.finish()
 
     def _size(self, ratings: Ratings) -> tuple[int, int]:
         """The factors and sweeps. Each sweep gains more, and costs less, the smaller the data."""
@@ -92,7 +92,7 @@ class BayesianMF(Model):
         block[:4] = posterior.expected(pairs.users, scores), *scores
         if self.neighbour_weight:
             block[4:] = describe_neighbours(pairs, self.history_, posterior.residuals_, posterior.directions_)
-            block[0] += self.neighbour_weight * block[4]
+            block[0] += self.neighbour_weight * posterior.missed_share_ * block[4]
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
         self.posterior_ = fold_in(self.posterior_, ratings, fresh, before)
@@ -104,8 +104,8 @@ class BayesianMF(Model):
         n_factors, n_epochs = self._size(ratings)
         width, n_codes = padded(n_factors + 2), ratings.n_users + ratings.n_items
         row_seconds = (20 + 1.5 * width + 20 * self._is_ordinal(ratings)) * 1e-9
-        memory = 25.0 * len(ratings) + 80.0 * width * n_codes
+        memory = 16.0 * len(ratings) + 80.0 * width * n_codes
         if self.use_time and ratings.time_span:
             row_seconds += 35e-9
-            memory += 24.0 * len(ratings) + 50.0 * min(2 * len(ratings) // 3, MAX_USER_NODES)
+            memory += 20.0 * len(ratings) + 56.0 * min(2 * len(ratings) // 3, MAX_USER_NODES)
         return Cost((n_epochs + 5) * (row_seconds * len(ratings) + 4e-8 * width * n_codes + 2e-3), memory)

@@ -14,7 +14,7 @@ Bytes = NDArray[np.int8]
 
 SIGNALS = "similar_residual", "closest_residual", "recent_residual", "similar_weight"
 _STEP = 1 / 32
-_MAX_RANK = 64
+_MAX_RANK = 48
 _DOUBT_RATINGS = 10
 _MAX_COMPARED = 768
 _RECENT_SECONDS = 600
@@ -60,22 +60,25 @@ def _describe(
     signals: Floats,
 ) -> None:
     """Shrunk means of residuals, weighted by powers of the cosine. A long history is cut around the query."""
-    cosines = np.empty(_MAX_COMPARED, np.float32)
+    cosines, gaps = np.empty(_MAX_COMPARED, np.float32), np.empty(_MAX_COMPARED, np.float32)
     for row in range(len(users)):
-        low, high, time = starts[users[row]], starts[users[row] + 1], times[row]
+        low, high, item, time = starts[users[row]], starts[users[row] + 1], items[row], times[row]
         if high - low > _MAX_COMPARED:
             middle = high if time == NO_TIME else bisect(rated_times, low, high, time)
             low = max(low, min(middle - _MAX_COMPARED // 2, high - _MAX_COMPARED))
         first, count = np.uint64(low), np.uint64(min(high - low, _MAX_COMPARED))
         for j in range(count):
             other = rated[first + j]
-            cosines[j] = dot(vectors, items[row], vectors, other) if other != items[row] else 0
+            cosines[j] = dot(vectors, item, vectors, other) * np.float32(other != item)
+            gaps[j] = abs(np.float64(rated_times[first + j]) - np.float64(time))
         similar = similar_weight = closest = closest_weight = recent = recent_weight = np.float32(0)
         for j in range(count):
-            residual, cosine = np.float32(residuals[first + j]), max(cosines[j], np.float32(0))
+            residual, cosine = (
+                np.float32(residuals[first + j]),
+                np.float32(0.5) * (cosines[j] + abs(cosines[j])),
+            )
             fourth = cosine * cosine * cosine * cosine
-            gap = np.float32(abs(float(rated_times[first + j]) - float(time)))
-            near = fourth * np.float32(_RECENT_SECONDS) / (np.float32(_RECENT_SECONDS) + gap)
+            near = fourth * np.float32(_RECENT_SECONDS) / (np.float32(_RECENT_SECONDS) + gaps[j])
             similar, similar_weight = similar + fourth * cosine * residual, similar_weight + fourth * cosine
             tenth = fourth * fourth * cosine * cosine
             closest, closest_weight = closest + tenth * residual, closest_weight + tenth

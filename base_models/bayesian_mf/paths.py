@@ -25,10 +25,11 @@ class Paths:
 
     def __init__(self, effect: Effect, ratings: Ratings) -> None:
         self.effect, self.by_user = effect, effect.owner == "user"
-        n_owners = {"user": ratings.n_users, "item": ratings.n_items, "all": 1}[effect.owner]
+        counts = {"user": ratings.user_counts, "item": ratings.item_counts}
+        self.counts = counts.get(effect.owner, np.array([len(ratings)]))
         number = _number_runs if self.by_user else _number_cells
         self.nodes, self.owners, self.slots = number(*effect.locate(ratings.pairs, ratings, fitted=True))
-        self.starts = offsets(count_codes(self.owners[1:], n_owners)) + 1
+        self.starts = offsets(count_codes(self.owners[1:], len(self.counts))) + 1
         gaps = np.where(np.diff(self.owners, prepend=-2) == 0, np.diff(self.slots, prepend=0), np.inf)
         self.links = np.exp(-gaps.astype(np.float32) / np.array(effect.memories, np.float32)[:, None])
         self.links[self.links < 1e-4] = 0
@@ -62,7 +63,11 @@ class Paths:
         )
 
     def as_effect(self, values: Floats, variances: Doubles) -> Effect:
-        return self.effect.unfitted().learn(self.starts, self.slots, values.T, variances)
+        totals = count_codes(self.nodes, len(self.slots)) * values.sum(axis=0)
+        usual = np.bincount(self.owners[1:], totals[1:], len(self.counts)) / np.maximum(self.counts, 1)
+        return self.effect.unfitted().learn(
+            self.starts, self.slots, values.T, variances, usual.astype(np.float32)
+        )
 
     def _move(
         self, residuals: Floats, weights: Floats, jitter: float, seed: int

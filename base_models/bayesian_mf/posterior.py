@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles, Floats, Longs
+from base_models.arrays import Codes, Doubles, Floats
 from base_models.bayesian_mf.effects import Effect
 from base_models.bayesian_mf.neighbours import Bytes, directions, to_bytes
 from base_models.bayesian_mf.probit import expected_ratings
@@ -24,14 +24,26 @@ class Scores(NamedTuple):
 
 
 class Posterior(Component, kind="_BayesianPosterior"):
-    """`edges_` is empty under the linear link. `residuals_` lines up with the history's rows."""
+    """`edges_` is empty under the linear link. `residuals_` lines up with the history's rows.
+
+    `user_usual_` and `item_usual_` stand in for the time effects when a query has no date.
+    """
 
     def learn(self, sides: list[Side], effects: list[Effect], history: Ratings) -> Self:
         self.users_, self.items_ = sides
         self.effects_ = effects
+        self.user_usual_ = np.zeros(history.n_users, np.float32)
+        self.item_usual_ = np.zeros(history.n_items, np.float32)
+        for effect in effects:
+            usual = self.item_usual_ if effect.owner == "item" else self.user_usual_
+            usual[: None if effect.owner == "all" else len(effect.usual_)] += effect.usual_
         self.edges_ = np.empty(0, np.float32)
         self.residuals_: Bytes = np.empty(0, np.int8)
         self.directions_ = directions(self.items_.factors_, history.item_counts)
+        # Low rank misses nothing once it is as high as the number of items.
+        self.missed_share_ = max(
+            0.0, 1 - self.items_.factors_.shape[1] / int(np.count_nonzero(history.item_counts))
+        )
         user_moments = moments(self.users_.factors_, history.user_counts)
         item_moments = moments(self.items_.factors_, history.item_counts)
         self.users_.fill_unrated(history.user_counts, history.user_features, item_moments)
@@ -44,23 +56,15 @@ class Posterior(Component, kind="_BayesianPosterior"):
         self.edges_, self.level_values_, self.cuts_ = edges, level_values, cuts.astype(np.float32)
         self.cuts_[history.user_counts == 0] = np.average(cuts, axis=0, weights=history.user_counts)
 
-    def review(self, rows: Ratings, history: Ratings, items_too: bool) -> Bytes:
-        """Average the time effects over `rows`, whole users of `history`, and return their residuals."""
-        residuals, effects = np.empty(len(rows), np.int8), np.empty(len(rows), np.float32)
+    def residuals(self, rows: Ratings, history: Ratings) -> Bytes:
+        """The residuals of `rows`, which are part of `history`."""
 
-        def review_block(start: int, stop: int) -> None:
+        def block(start: int, stop: int) -> Bytes:
             pairs = rows.pairs.take(slice(start, stop))
             scores = self.score(pairs, history, fitted=True)
-            residuals[start:stop] = to_bytes(rows.values[start:stop] - self.expected(pairs.users, scores))
-            effects[start:stop] = scores.time_effects - self._usual(pairs)
+            return to_bytes(rows.values[start:stop] - self.expected(pairs.users, scores))
 
-        run_blocks(review_block, even_blocks(len(rows)))
-        shifts = _means(rows.users, effects, rows.user_counts)
-        self.users_.usual_ += shifts
-        if items_too:
-            effects -= shifts[rows.users]
-            self.items_.usual_ += _means(rows.items, effects, rows.item_counts + 1)
-        return residuals
+        return np.concatenate([np.empty(0, np.int8), *run_blocks(block, even_blocks(len(rows)))])
 
     def score(self, pairs: Pairs, history: Ratings, fitted: bool = False) -> Scores:
         """`fitted` says that the pairs are rows of `history`."""
@@ -69,7 +73,7 @@ class Posterior(Component, kind="_BayesianPosterior"):
         effects = np.zeros(len(pairs), np.float32)
         undated = pairs.times == NO_TIME
         if undated.any():
-            effects += undated * self._usual(pairs)
+            effects += undated * (self.user_usual_[users] + self.item_usual_[items])
             variances += undated * np.float32(sum(effect.variances_.sum() for effect in self.effects_))
         if not undated.all():
             for effect in self.effects_:
@@ -89,8 +93,8 @@ class Posterior(Component, kind="_BayesianPosterior"):
     def linearised(self, history: Ratings) -> tuple[Floats, Floats]:
         """Factors of the undated score, each user's scaled by the link's slope around that user's mean."""
         codes = np.arange(history.n_users, dtype=np.int32)
-        users = np.column_stack([self.users_.factors_, np.ones_like(self.users_.usual_), self.users_.usual_])
-        items = np.column_stack([self.items_.factors_, self.items_.usual_, np.ones_like(self.items_.usual_)])
+        users = np.column_stack([self.users_.factors_, np.ones_like(self.user_usual_), self.user_usual_])
+        items = np.column_stack([self.items_.factors_, self.item_usual_, np.ones_like(self.item_usual_)])
         centres = users @ np.average(items, axis=0, weights=history.item_counts).astype(np.float32)
         typical = Pairs.of(codes, np.full(len(codes), history.item_counts.argmax()))
         spreads = np.sqrt(self.users_.variances_ + self.noise(typical))
@@ -99,12 +103,3 @@ class Posterior(Component, kind="_BayesianPosterior"):
         users *= slopes[:, None]
         users[:, -1] += (low + high) / 2 - slopes * centres
         return users, items
-
-    def _usual(self, pairs: Pairs) -> Floats:
-        return self.users_.usual_[pairs.users] + self.items_.usual_[pairs.items]
-
-
-def _means(codes: Codes, values: Floats, counts: Longs) -> Floats:
-    blocks = even_blocks(len(codes), 1 << 22)
-    sums = sum(np.bincount(codes[start:stop], values[start:stop], len(counts)) for start, stop in blocks)
-    return np.asarray(sums / np.maximum(counts, 1), np.float32)

@@ -18,8 +18,7 @@ _COLD_POWER = 0.5
 class Side(Component, kind="_BayesianSide"):
     """Posterior means with a row for each code, and the prior in the same basis.
 
-    `noise_` is the side's factor of the noise variance, `variances_` its term of a score's variance, and
-    `usual_` its term of the time effects when the date is not known.
+    `noise_` is the side's factor of the noise variance, and `variances_` its term of a score's variance.
     """
 
     def learn(
@@ -27,7 +26,6 @@ class Side(Component, kind="_BayesianSide"):
     ) -> Self:
         self.factors_, self.loadings_, self.covariance_ = factors, loadings, covariance
         self.noise_, self.variances_ = noise.astype(np.float32), variances
-        self.usual_ = np.zeros(len(factors), np.float32)
         return self
 
     def prior_means(self, features: list[Features]) -> Floats:
@@ -37,7 +35,7 @@ class Side(Component, kind="_BayesianSide"):
     def grown(self, n_codes: int) -> Self:
         """A copy that may be written to, in which further codes start as `UNKNOWN`."""
         side, rows = copy.copy(self), grown_rows(len(self.factors_), n_codes)
-        for name in "factors_", "noise_", "variances_", "usual_":
+        for name in "factors_", "noise_", "variances_":
             setattr(side, name, getattr(self, name)[rows])
         return side
 
