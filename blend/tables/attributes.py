@@ -60,7 +60,8 @@ def read_attributes(source: Source) -> Attributes:
             f"In {first.origin} the id {frame[key].filter(repeated)[0]!r} has several rows that differ. "
             "Put the id first, give it one row, and join its labels like a|b."
         )
-    columns = frame.get_columns()[1:]
+    # polars takes a name like ^a$ for a pattern.
+    columns = [cells.alias(cells.name.lstrip("^")) for cells in frame.get_columns()[1:]]
     features = _best_supported([feature for cells in columns for feature in features_of(cells)])
     titles = next((cells for cells in columns if _holds_titles(cells)), None)
     if not features and titles is None:

@@ -14,6 +14,8 @@ from base_models.compiled import kernel
 from base_models.ratings import UNKNOWN
 from blend.tables.ids import as_text, canonical_ids, loosened, without_point
 
+_MANY_IDS = 2000  # Enough to repay a table by number, which is several times quicker than hashing text.
+
 
 class Vocabulary:
     """The ids of users or of items, each with an int32 code. Code 0 stands for every other id.
@@ -44,6 +46,9 @@ class Vocabulary:
 
     def encode(self, ids: pl.Series) -> Codes:
         """The code of each id, in any type or spelling."""
+        many = len(ids) > max(_MANY_IDS, len(self) // 20)
+        if many and self._by_number is not None and (numbers := _as_numbers(ids)) is not None:
+            return self._by_number.take(numbers, mode="clip")
         text = as_text(ids)
         codes = self._find(text)
         if not codes.all() and not ids.dtype.is_integer():
@@ -108,9 +113,29 @@ class Vocabulary:
         return codes
 
     @cached_property
+    def _by_number(self) -> Codes | None:
+        """Where all ids are smallish numbers, the code of each number. The last entry is for larger ones."""
+        numbers = _as_numbers(self.texts)
+        if numbers is None or (size := int(numbers.max(initial=0)) + 2) > 16 * len(self):
+            return None
+        codes = np.zeros(size, np.int32)
+        codes[numbers] = np.arange(1, len(self))
+        return codes
+
+    @cached_property
     def _index(self) -> tuple[NDArray[np.int64], Codes]:
         hashes = _hashes(self._texts)
         return hashes, _fill_slots(hashes, 2 << len(self).bit_length())
+
+
+def _as_numbers(ids: pl.Series) -> NDArray[np.uint32] | None:
+    """The ids as numbers, if all are whole numbers in their plain spelling, with no sign or leading zero."""
+    if not (ids.dtype.is_integer() or ids.dtype == pl.String):
+        return None
+    numbers = ids.cast(pl.UInt32, strict=False)
+    if numbers.has_nulls() or (ids.dtype == pl.String and not ((ids >= "1") | (ids == "0")).all()):
+        return None
+    return numbers.to_numpy()
 
 
 def _hashes(texts: pl.Series) -> NDArray[np.int64]:
