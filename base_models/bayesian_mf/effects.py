@@ -37,7 +37,7 @@ class Effect(Component, kind="_BayesianEffect"):
     def learn(self, starts: Longs, slots: Longs, paths: Floats, variances: Doubles, usual: Floats) -> Self:
         """Owner o has the nodes `starts[o]:starts[o + 1]`. `paths` has a row for each.
 
-        `usual` is the mean effect over each owner's ratings.
+        `usual` is the mean effect over each item's ratings if items own it, else over each user's.
         """
         self.starts_, self.slots_, self.variances_, self.usual_ = starts, slots, variances, usual
         self.paths_ = np.ascontiguousarray(paths, np.float32)

@@ -12,6 +12,7 @@ from base_models.ratings import Ratings
 from base_models.threads import balanced_blocks, even_blocks, parallel_map, run_blocks
 
 _BLOCK = 131_072
+_USUAL_PRIOR_ROWS = 5
 _USUAL_VARIANCE = {"user": 0.015, "item": 0.004, "all": 0.002}
 
 
@@ -24,12 +25,11 @@ class Paths:
     """The current draw of an effect, a row for each path. Node 0 holds the undated rows and stays at 0."""
 
     def __init__(self, effect: Effect, ratings: Ratings) -> None:
-        self.effect, self.by_user = effect, effect.owner == "user"
-        counts = {"user": ratings.user_counts, "item": ratings.item_counts}
-        self.counts = counts.get(effect.owner, np.array([len(ratings)]))
+        self.effect, self.ratings, self.by_user = effect, ratings, effect.owner == "user"
+        n_owners = {"user": ratings.n_users, "item": ratings.n_items, "all": 1}[effect.owner]
         number = _number_runs if self.by_user else _number_cells
         self.nodes, self.owners, self.slots = number(*effect.locate(ratings.pairs, ratings, fitted=True))
-        self.starts = offsets(count_codes(self.owners[1:], len(self.counts))) + 1
+        self.starts = offsets(count_codes(self.owners[1:], n_owners)) + 1
         gaps = np.where(np.diff(self.owners, prepend=-2) == 0, np.diff(self.slots, prepend=0), np.inf)
         self.links = np.exp(-gaps.astype(np.float32) / np.array(effect.memories, np.float32)[:, None])
         self.links[self.links < 1e-4] = 0
@@ -63,11 +63,18 @@ class Paths:
         )
 
     def as_effect(self, values: Floats, variances: Doubles) -> Effect:
-        totals = count_codes(self.nodes, len(self.slots)) * values.sum(axis=0)
-        usual = np.bincount(self.owners[1:], totals[1:], len(self.counts)) / np.maximum(self.counts, 1)
-        return self.effect.unfitted().learn(
-            self.starts, self.slots, values.T, variances, usual.astype(np.float32)
-        )
+        usual = self._usual(values.sum(axis=0)).astype(np.float32)
+        return self.effect.unfitted().learn(self.starts, self.slots, values.T, variances, usual)
+
+    def _usual(self, totals: Floats) -> Doubles:
+        """The effect's mean over each owner's rows or, if it is shared, each user's."""
+        counts = self.ratings.item_counts if self.effect.owner == "item" else self.ratings.user_counts
+        if self.effect.owner != "all":
+            masses = count_codes(self.nodes, len(totals)) * totals
+            return np.bincount(self.owners[1:], masses[1:], len(counts)) / np.maximum(counts, 1)
+        rows, sums = totals[self.nodes], np.zeros(len(counts))
+        sums[counts > 0] = np.add.reduceat(rows, self.ratings.by_user.starts[:-1][counts > 0])
+        return np.asarray((sums + _USUAL_PRIOR_ROWS * rows.mean()) / (counts + _USUAL_PRIOR_ROWS))
 
     def _move(
         self, residuals: Floats, weights: Floats, jitter: float, seed: int

@@ -36,7 +36,7 @@ class Posterior(Component, kind="_BayesianPosterior"):
         self.item_usual_ = np.zeros(history.n_items, np.float32)
         for effect in effects:
             usual = self.item_usual_ if effect.owner == "item" else self.user_usual_
-            usual[: None if effect.owner == "all" else len(effect.usual_)] += effect.usual_
+            usual[: len(effect.usual_)] += effect.usual_
         self.edges_ = np.empty(0, np.float32)
         self.residuals_: Bytes = np.empty(0, np.int8)
         self.directions_ = directions(self.items_.factors_, history.item_counts)
