@@ -58,7 +58,7 @@ def fold_in(old: Posterior, ratings: Ratings, fresh: Mask, before: Ratings) -> P
         new.learn_link(old.edges_, old.level_values_, surprise.cuts, ratings)
     touched = news.user_counts > 0
     theirs = touched[ratings.users]
-    new.residuals_ = np.empty(len(ratings), np.int8)
+    new.residuals_ = np.empty((len(ratings), 2), np.int8)
     new.residuals_[~theirs] = old.residuals_[~touched[before.users]]
     new.residuals_[theirs] = new.residuals(ratings.subset(theirs), ratings)
     return new

@@ -35,7 +35,7 @@ class BayesianMF(Model):
     A user or item with no rating gets the mean factors, or those that its attributes predict.
 
     A fit needs about 55 bytes a rating, and twice that where times are fine. Stored are the mean
-    factors at twice the sampled rank, the time effects and a byte a rating. `curve_` is single draws' RMSE.
+    factors at twice the sampled rank, the time effects and 2 bytes a rating. `curve_` is single draws' RMSE.
     """
 
     n_factors: PositiveInt | None = None

@@ -61,20 +61,23 @@ def _describe(
 ) -> None:
     """Shrunk means of residuals, weighted by powers of the cosine. A long history is cut around the query."""
     cosines, gaps = np.empty(_MAX_COMPARED, np.float32), np.empty(_MAX_COMPARED, np.float32)
+    errors = np.empty(_MAX_COMPARED, np.float32)
     for row in range(len(users)):
         low, high, item, time = starts[users[row]], starts[users[row] + 1], items[row], times[row]
         if high - low > _MAX_COMPARED:
             middle = high if time == NO_TIME else bisect(rated_times, low, high, time)
             low = max(low, min(middle - _MAX_COMPARED // 2, high - _MAX_COMPARED))
         first, count = np.uint64(low), np.uint64(min(high - low, _MAX_COMPARED))
+        view = np.uint64(time == NO_TIME)  # With no date, a neighbour's time effect is evidence too.
         for j in range(count):
             other = rated[first + j]
             cosines[j] = dot(vectors, item, vectors, other) * np.float32(other != item)
             gaps[j] = abs(np.float64(rated_times[first + j]) - np.float64(time))
+            errors[j] = residuals[first + j, view]
         similar = similar_weight = closest = closest_weight = recent = recent_weight = np.float32(0)
         for j in range(count):
             residual, cosine = (
-                np.float32(residuals[first + j]),
+                errors[j],
                 np.float32(0.5) * (cosines[j] + abs(cosines[j])),
             )
             fourth = cosine * cosine * cosine * cosine

@@ -38,7 +38,7 @@ class Posterior(Component, kind="_BayesianPosterior"):
             usual = self.item_usual_ if effect.owner == "item" else self.user_usual_
             usual[: len(effect.usual_)] += effect.usual_
         self.edges_ = np.empty(0, np.float32)
-        self.residuals_: Bytes = np.empty(0, np.int8)
+        self.residuals_: Bytes = np.empty((0, 2), np.int8)
         self.directions_ = directions(self.items_.factors_, history.item_counts)
         # Low rank misses nothing once it is as high as the number of items.
         self.missed_share_ = max(
@@ -57,14 +57,15 @@ class Posterior(Component, kind="_BayesianPosterior"):
         self.cuts_[history.user_counts == 0] = np.average(cuts, axis=0, weights=history.user_counts)
 
     def residuals(self, rows: Ratings, history: Ratings) -> Bytes:
-        """The residuals of `rows`, which are part of `history`."""
+        """The residuals of `rows`, which are part of `history`: with their dates, and without."""
 
         def block(start: int, stop: int) -> Bytes:
             pairs = rows.pairs.take(slice(start, stop))
-            scores = self.score(pairs, history, fitted=True)
-            return to_bytes(rows.values[start:stop] - self.expected(pairs.users, scores))
+            views = (self.score(view, history, fitted=True) for view in (pairs, pairs.undated()))
+            expected = np.column_stack([self.expected(pairs.users, scores) for scores in views])
+            return to_bytes(rows.values[start:stop, None] - expected)
 
-        return np.concatenate([np.empty(0, np.int8), *run_blocks(block, even_blocks(len(rows)))])
+        return np.concatenate([np.empty((0, 2), np.int8), *run_blocks(block, even_blocks(len(rows)))])
 
     def score(self, pairs: Pairs, history: Ratings, fitted: bool = False) -> Scores:
         """`fitted` says that the pairs are rows of `history`."""

@@ -178,12 +178,12 @@ def test_the_mean_of_rotated_samples_survives_truncation():
 def test_the_similar_residual_is_a_shrunk_mean_that_skips_the_item_itself():
     rng = np.random.default_rng(0)
     vectors = rng.uniform(-0.2, 0.4, (TRAIN.n_items, 16)).astype(np.float32)
-    residuals = rng.integers(-60, 60, len(TRAIN), dtype=np.int8)
+    residuals = rng.integers(-60, 60, (len(TRAIN), 2), dtype=np.int8)
     user, item = TRAIN.users[50], TRAIN.items[50]
     rows = (TRAIN.users == user) & (TRAIN.items != item)
     weights = (vectors[TRAIN.items[rows]] @ vectors[item]).clip(0) ** 5
     found = describe_neighbours(Pairs.of([user], [item]), TRAIN, residuals, vectors)[0, 0]
-    assert found == pytest.approx(weights @ residuals[rows] / 32 / (weights.sum() + 0.7), abs=1e-5)
+    assert found == pytest.approx(weights @ residuals[rows, 1] / 32 / (weights.sum() + 0.7), abs=1e-5)
 
 
 def test_dates_help_amid_bursts_and_cost_undated_queries_nothing():
