@@ -11,7 +11,7 @@ from base_models.bayesian_mf.effects import MAX_USER_NODES, plan_effects
 from base_models.bayesian_mf.fold_in import fold_in
 from base_models.bayesian_mf.neighbours import SIGNALS, describe_neighbours
 from base_models.bayesian_mf.posterior import Posterior
-from base_models.bayesian_mf.probit import find_edges
+from base_models.bayesian_mf.probit import binning_loss, find_edges
 from base_models.factorisation.lanes import padded
 from base_models.model import Cost, Forecast, Model
 from base_models.ratings import Pairs, Ratings
@@ -19,6 +19,7 @@ from base_models.threads import even_blocks, run_blocks
 
 _MAX_WARM_UP = 20
 _RATINGS_FOR_CUT_POINTS = 20
+_MAX_BINNING_LOSS = 0.01
 
 
 class BayesianMF(Model):
@@ -43,7 +44,7 @@ class BayesianMF(Model):
     n_epochs: PositiveInt | None = None
     """Sweeps. By default from 400 on small data to 30 on the largest. More never overfit."""
     link: Literal["auto", "linear", "probit"] = "auto"
-    """With "probit", each user has cut points. "auto" picks it if users average 20 ratings or more."""
+    """With "probit", each user has cut points. "auto" picks it for a bounded scale and 20 ratings a user."""
     use_time: bool = True
     neighbour_weight: NonNegativeFloat = 1.0
     """The weight of the user's mean residual on similar items. At 0, predicting is several times faster."""
@@ -56,9 +57,8 @@ class BayesianMF(Model):
 
     def _sample(self, ratings: Ratings) -> Posterior:
         n_factors, n_epochs = self._size(ratings)
-        edges = find_edges(ratings.values) if self._is_ordinal(ratings) else np.empty(0, np.float32)
         effects = plan_effects(ratings) if self.use_time else []
-        chain = Chain(ratings, n_factors, edges, effects, self.random_state)
+        chain = Chain(ratings, n_factors, self._edges(ratings), effects, self.random_state)
         n_dropped = min(n_epochs // 4, _MAX_WARM_UP)
         self.curve_ = np.empty(n_epochs)
         for epoch in range(n_epochs):
@@ -75,10 +75,14 @@ class BayesianMF(Model):
         n_epochs = int(np.clip(200 * (1e6 / (len(ratings) + 10 * n_rated)) ** 0.4, 30, 400))
         return self.n_factors or (30 if is_rich else 14), self.n_epochs or n_epochs
 
-    def _is_ordinal(self, ratings: Ratings) -> bool:
-        if self.link == "auto":
-            return bool(len(ratings) >= _RATINGS_FOR_CUT_POINTS * np.count_nonzero(ratings.user_counts))
-        return self.link == "probit"
+    def _edges(self, ratings: Ratings) -> Floats:
+        """The edges between the probit link's levels, or none for the linear link."""
+        edges = find_edges(ratings.values)
+        pays = (
+            len(ratings) >= _RATINGS_FOR_CUT_POINTS * np.count_nonzero(ratings.user_counts)
+            and binning_loss(ratings.values, edges) < _MAX_BINNING_LOSS
+        )
+        return edges if self.link == "probit" or (self.link == "auto" and pays) else edges[:0]
 
     def _predict(self, pairs: Pairs) -> Forecast:
         names = "latent", "spread", "time_effect", *(SIGNALS if self.neighbour_weight else ())
@@ -103,7 +107,7 @@ class BayesianMF(Model):
     def cost(self, ratings: Ratings) -> Cost:
         n_factors, n_epochs = self._size(ratings)
         width, n_codes = padded(n_factors + 2), ratings.n_users + ratings.n_items
-        row_seconds = (20 + 1.5 * width + 20 * self._is_ordinal(ratings)) * 1e-9
+        row_seconds = (20 + 1.5 * width + 20 * (self.link != "linear")) * 1e-9
         memory = 16.0 * len(ratings) + 80.0 * width * n_codes
         if self.use_time and ratings.time_span:
             row_seconds += 35e-9

@@ -17,19 +17,31 @@ Levels = NDArray[np.uint8]
 FAR = 1e3
 """The outer bound of the lowest and the highest level."""
 _MAX_LEVELS = 16
+_SAMPLE = 200_000
 _SHAPE_VARIANCE = 0.3
 _SHAPE_PRIOR_USERS = 20
 
 
 def find_edges(values: Floats) -> Floats:
     """The lowest value of each level but the first. A fine scale is cut at its quantiles."""
-    if len(values) > 1_000_000:
-        values = np.random.default_rng(0).choice(values, 1_000_000)
+    values = _sample(values)
     distinct, counts = np.unique(values, return_counts=True)
     common = counts >= 0.001 * len(values)
     if common.sum() <= _MAX_LEVELS and counts[common].sum() >= 0.98 * len(values):
         return distinct[common][1:]
     return np.unique(np.quantile(values, np.arange(_MAX_LEVELS) / _MAX_LEVELS, method="lower"))[1:]
+
+
+def binning_loss(values: Floats, edges: Floats) -> float:
+    """The variance that levels cannot express. It is large for a fine scale with long tails."""
+    values = _sample(values)
+    levels = np.searchsorted(edges, values, side="right")
+    means = np.bincount(levels, values) / np.maximum(np.bincount(levels), 1)
+    return float(np.mean((values - means[levels]) ** 2))
+
+
+def _sample(values: Floats) -> Floats:
+    return np.random.default_rng(0).choice(values, _SAMPLE) if len(values) > _SAMPLE else values
 
 
 class Probit:

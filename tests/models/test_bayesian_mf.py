@@ -202,6 +202,17 @@ def test_the_probit_link_wins_where_users_use_the_levels_differently():
     )
 
 
+def test_the_link_is_linear_for_an_unbounded_scale_or_for_light_users():
+    def is_probit(ratings):
+        return len(QUICK.unfitted(n_epochs=1).fit(ratings).posterior_.edges_) > 0
+
+    unbounded = planted_ratings()
+    assert is_probit(TRAIN)
+    assert is_probit(standardised(unbounded, np.tanh(unbounded.values)))
+    assert not is_probit(unbounded)
+    assert not is_probit(planted_ratings(density=0.1, levels=5))
+
+
 def test_attributes_predict_items_that_have_no_rating():
     rng, ratings = np.random.default_rng(0), planted_ratings()
     genres = np.eye(4, dtype=np.float32)[rng.integers(0, 4, ratings.n_items)]
