@@ -17,11 +17,11 @@ import rivals
 from harness import measure, print_header, print_row, rmse
 
 RACES = {
-    "BiasedMF": ({"n_epochs": 12}, "surprise_svd"),
-    "ALS": ({"n_factors": 64, "n_epochs": 6}, "cmfrec_als"),
-    "SVDpp": ({"n_epochs": 10}, "surprise_svdpp"),
+    "BiasedMF": ({"n_epochs": 8}, "surprise_svd"),
+    "ALS": ({"n_factors": 64, "n_epochs": 8}, "cmfrec_als"),
+    "SVDpp": ({"n_epochs": 8}, "surprise_svdpp"),
     "ItemKNN": ({}, "surprise_knn"),
-    "BayesianMF": ({"n_epochs": 25}, "myfm_flipped"),
+    "BayesianMF": ({"n_epochs": 12}, "myfm_flipped"),
 }
 
 

@@ -35,7 +35,7 @@ class Evidence:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        arrays = {
+        arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
         }
         return replace(parts[0], **arrays)

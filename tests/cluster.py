@@ -35,7 +35,7 @@ class Cluster:
         self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", note)
         wait_until(lambda: note.exists() and note.read_text().endswith("}"))
         self.address = json.loads(note.read_text())["address"]
-        self.client = Client(self.address, set_as_default=False)
+        self.client = Client(self.address, set_as_default=False, timeout=5)
 
     def fill(self, n_workers):
         """Start processes, or replace those that a test killed, until there are at least `n_workers`."""

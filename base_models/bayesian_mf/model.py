@@ -56,7 +56,7 @@ class BayesianMF(Model):
         self.posterior_.residuals_ = self.posterior_.residuals(ratings, ratings)
 
     def _sample(self, ratings: Ratings) -> Posterior:
-        n_factors, n_epochs = self._size(ratings)
+        n_factors, n_epochs = self.size(ratings)
         effects = plan_effects(ratings) if self.use_time else []
         chain = Chain(ratings, n_factors, self._edges(ratings), effects, self.random_state)
         n_dropped = min(n_epochs // 4, _MAX_WARM_UP)
@@ -68,12 +68,16 @@ class BayesianMF(Model):
                 chain.keep()
         return chain.finish()
 
-    def _size(self, ratings: Ratings) -> tuple[int, int]:
+    def size(self, ratings: Ratings) -> tuple[int, int]:
         """The factors and sweeps. Each sweep gains more, and costs less, the smaller the data."""
         n_rated = int(np.count_nonzero(ratings.user_counts) + np.count_nonzero(ratings.item_counts))
         is_rich = len(ratings) >= max(250_000, 20 * n_rated)
         n_epochs = int(np.clip(200 * (1e6 / (len(ratings) + 10 * n_rated)) ** 0.4, 30, 400))
         return self.n_factors or (30 if is_rich else 14), self.n_epochs or n_epochs
+
+    def is_ordinal(self, ratings: Ratings) -> bool:
+        """Whether a fit on `ratings` would use the probit link."""
+        return len(self._edges(ratings)) > 0
 
     def _edges(self, ratings: Ratings) -> Floats:
         """The edges between the probit link's levels, or none for the linear link."""
@@ -105,7 +109,7 @@ class BayesianMF(Model):
         return self.posterior_.linearised(self.history_)
 
     def cost(self, ratings: Ratings) -> Cost:
-        n_factors, n_epochs = self._size(ratings)
+        n_factors, n_epochs = self.size(ratings)
         width, n_codes = padded(n_factors + 2), ratings.n_users + ratings.n_items
         row_seconds = (20 + 1.5 * width + 20 * (self.link != "linear")) * 1e-9
         memory = 16.0 * len(ratings) + 80.0 * width * n_codes

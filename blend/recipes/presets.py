@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from base_models import (
-    ALS,
     NSVD,
     RBM,
     SVD,
@@ -24,6 +23,7 @@ from blend.meta_features import MetaFeatures
 from blend.recipes.recipe import Recipe
 from blend.stackers import GBDT, Auto, Bagged, Binned, FeatureWeighted, Greedy, Linear, Neural
 
+_FAST_BAYESIAN_MOST_RATINGS = 3_000_000  # Beyond this, its memory is out of place in a quick recipe.
 _RBM_MOST_RATINGS = 10_000_000  # It fits on one thread.
 
 
@@ -32,8 +32,13 @@ def quickest(ratings: Ratings) -> Recipe:
 
 
 def fast(ratings: Ratings) -> Recipe:
+    """Light to train and to score: no neighbours, no features of time, and a linear stacker."""
+    if len(ratings) <= _FAST_BAYESIAN_MOST_RATINGS:
+        leader: Model = BayesianMF(n_epochs=_sweeps(ratings, 1 / 16), neighbour_weight=0)
+    else:
+        leader = _temporal(ratings, n_epochs=12)
     return Recipe(
-        models=[_temporal(ratings, n_epochs=12), BiasedMF(n_epochs=8), Baseline()],
+        models=[leader, BiasedMF(n_epochs=8), Baseline()],
         stacker=Auto(stackers=[Greedy(), Linear()]),
         meta_features=MetaFeatures(timeline=False),
         held_out_rows=50_000,
@@ -43,47 +48,49 @@ def fast(ratings: Ratings) -> Recipe:
 
 def brisk(ratings: Ratings) -> Recipe:
     return Recipe(
-        models=[_corrected(BayesianMF(n_epochs=25)), ItemKNN(), *fast(ratings).models],
+        models=[BayesianMF(n_epochs=_sweeps(ratings, 1 / 4)), ItemKNN(), _temporal(ratings), Baseline()],
         stacker=Auto(stackers=[Greedy(), Linear(), FeatureWeighted()]),
-        held_out_rows=50_000,
+        held_out_rows=80_000,
         prune=True,
     )
 
 
 def default(ratings: Ratings) -> Recipe:
+    """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
     rbm = [RBM()] if len(ratings) <= _RBM_MOST_RATINGS else []
     return Recipe(
-        models=[_corrected(BayesianMF()), ItemKNN(), _temporal(ratings), *rbm, BiasedMF(), SVD(), Baseline()],
+        models=[BayesianMF(), *rbm, _temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF()],
         stacker=Auto(stackers=[Greedy(), Linear(), FeatureWeighted(), Neural(), GBDT()]),
         prune=True,
     )
 
 
 def best(ratings: Ratings) -> Recipe:
-    models = [JointKNN(reg=0.5), NSVD(), UserKNN(), ALS(), GlobalEffects()]
-    stackers = [
-        Greedy(),
-        Linear(),
-        Binned(),
-        FeatureWeighted(),
-        Bagged(stacker=Neural()),
-        GBDT(n_trees=800, learning_rate=0.03),
+    """A larger Bayesian fit, a second with the other link, the rest of the kit, and slower stackers."""
+    usual = BayesianMF()
+    n_factors = usual.size(ratings)[0]
+    if n_factors > 16 and min(ratings.n_users, ratings.n_items) > 1000:  # There is more structure to find.
+        n_factors += 32
+    other = BayesianMF(link="linear" if usual.is_ordinal(ratings) else "probit", neighbour_weight=0)
+    models = [
+        BayesianMF(n_factors=n_factors, n_epochs=_sweeps(ratings, 1.5)),
+        *default(ratings).models[1:],
+        ResidualKNN(base=other.unfitted(n_epochs=_sweeps(ratings, 1 / 2))),
+        *(GlobalEffects(), NSVD(), UserKNN(), JointKNN()),
     ]
-    return Recipe(
-        models=default(ratings).models + models,
-        stacker=Auto(stackers=stackers),
-        held_out_rows=400_000,
-        prune=True,
-    )
+    trees = GBDT(n_trees=1000, learning_rate=0.02, feature_share=0.2)
+    stackers = [Greedy(), Linear(), Binned(), FeatureWeighted(), Bagged(stacker=Neural(), n_bags=3), trees]
+    return Recipe(models=models, stacker=Auto(stackers=stackers), held_out_rows=360_000, prune=True)
+
+
+def _sweeps(ratings: Ratings, share: float) -> int:
+    """A share of the sweeps that `BayesianMF` would choose."""
+    return max(12, round(share * BayesianMF().size(ratings)[1]))
 
 
 def _temporal(ratings: Ratings, n_epochs: int = 20) -> Model:
     """timeSVD++, which without dates is SVD++."""
     return TemporalMF(n_epochs=n_epochs) if ratings.time_span else SVDpp(n_epochs=n_epochs)
-
-
-def _corrected(model: Model) -> Model:
-    return ResidualKNN(base=model, name=f"{model.label}+kNN")
 
 
 PRESETS: dict[str, Callable[[Ratings], Recipe]] = {"fast": fast, "default": default, "best": best}
