@@ -60,7 +60,7 @@ def lists(model, split, folder, ratings):
     pairs = users.join(ratings.group_by("item").len().filter(pl.col("len") >= 20).select("item"), how="cross")
     pairs = pairs.join(ratings, on=["user", "item"], how="anti")
     unclipped = np.concatenate([each.scores.values for each in model.scored(pairs)])
-    best = pairs.filter(pl.lit(pl.Series(unclipped)).rank("ordinal", descending=True).over("user") <= 10)
+    best = pairs.with_columns(score=unclipped).sort("score", descending=True).group_by("user").head(10)
     print_row(
         "Share of the exhaustive top 10, for 200 users",
         f"{best.join(found, on=['user', 'item']).height / best.height:.1%}",

@@ -49,9 +49,9 @@ class Blender(Component):
         self.spreads_ = np.quantile(np.abs(oof.targets - scale.mean), LEVELS)
         return trial
 
-    def predict(self, evidence: Evidence) -> Doubles:
+    def predict(self, evidence: Evidence, statuses: Longs) -> Doubles:
         fallback = evidence.predictions[:, evidence.model_names.index(self.fallback)]
-        return np.where(self.familiar_[statuses_of(evidence)], self.stacker_.predict(evidence), fallback)
+        return np.where(self.familiar_[statuses], self.stacker_.predict(evidence), fallback)
 
     def half_widths(self, evidence: Evidence, predictions: Doubles, level: float) -> Doubles:
         calibrated = self.intervals_.half_widths(evidence, predictions, level)

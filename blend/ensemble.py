@@ -80,17 +80,19 @@ class Ensemble(Component):
         )
         # With a user's queries side by side, models find that user's history in the processor's cache.
         order = np.argsort(pairs.users) if self.blenders else np.arange(len(pairs))
+        with_features = level is not None or any(b.stacker_.reads_features for b in self.blenders.values())
 
         def score_block(block: tuple[int, int]) -> None:
             rows = order[slice(*block)]
             queries = pairs.take(rows)
-            evidence = self._evidence(queries, {name: outside[name][rows] for name in self.outside_names})
+            given = {name: outside[name][rows] for name in self.outside_names}
+            evidence, statuses = self._evidence(queries, given, with_features), self.statuses(queries)
             scores.by_model[rows] = evidence.predictions
             if not self.blenders:
                 scores.values[rows] = evidence.predictions.mean(axis=1)
             for blender, own in self._route(queries):
                 part = evidence if own.all() else evidence.take(own)
-                scores.values[rows[own]] = values = blender.predict(part)
+                scores.values[rows[own]] = values = blender.predict(part, statuses[own])
                 if level is not None:
                     scores.half_widths[rows[own]] = blender.half_widths(part, self.scale.clip(values), level)
 
@@ -118,15 +120,13 @@ class Ensemble(Component):
         near = (pairs.times >= first - self.horizon) & (pairs.times <= last + self.horizon)
         return replace(pairs, times=np.where(near, pairs.times, NO_TIME))
 
-    def _evidence(self, pairs: Pairs, outside: Mapping[str, Doubles]) -> Evidence:
-        predictions: dict[str, Doubles] = {}
+    def _evidence(self, pairs: Pairs, outside: Mapping[str, Doubles], with_features: bool) -> Evidence:
+        forecasts = {model: model.forecast(pairs) for model in self.models}
+        predictions = {model.label: self.scale.restore(own.values) for model, own in forecasts.items()}
         features: dict[str, Floats] = {}
-        for model in filter(None, [self.meta_features, *self.models]):
-            forecast = model.forecast(pairs)
-            if model is not self.meta_features:
-                predictions[model.label] = self.scale.restore(forecast.values)
-            if self.blenders:
-                features.update({signal_name(model, name): hint for name, hint in forecast.signals.items()})
+        if with_features and self.meta_features:
+            for model, own in ({self.meta_features: self.meta_features.forecast(pairs)} | forecasts).items():
+                features |= {signal_name(model, name): hint for name, hint in own.signals.items()}
         return Evidence(
             model_names=self.model_names,
             predictions=as_matrix({**predictions, **outside}, len(pairs), np.float64),

@@ -17,7 +17,7 @@ from blend.fitted import Fitted
 from blend.runners import Runner
 from blend.tables import Batch
 
-BATCH_ROWS = 65_536
+BATCH_ROWS = 131_072
 
 LookUp = Callable[[pl.Series, pl.Series], Doubles]
 """Another tool's predictions for user ids and item ids."""

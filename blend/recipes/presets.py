@@ -57,9 +57,10 @@ def brisk(ratings: Ratings) -> Recipe:
 
 def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
+    bayesian = BayesianMF(n_epochs=_sweeps(ratings, 3 / 4))
     rbm = [RBM()] if len(ratings) <= _RBM_MOST_RATINGS else []
     return Recipe(
-        models=[BayesianMF(), *rbm, _temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF()],
+        models=[bayesian, *rbm, _temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF()],
         stacker=Auto(stackers=[Greedy(), Linear(), FeatureWeighted(), Neural(), GBDT()]),
         prune=True,
     )

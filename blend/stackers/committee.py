@@ -56,6 +56,10 @@ class Combined(Stacker, kind=_COMBINED):
         self.members_ = parallel_map(lambda member: member.fit(oof), needed[::-1])[::-1]
         return Trial(rows, predictions, self.chosen_)
 
+    @property
+    def reads_features(self) -> bool:
+        return any(member.reads_features for member in self.members_)
+
     def seconds(self, n_rows: int) -> float:
         return sum(stacker.seconds(n_rows) for stacker in self.stackers)
 

@@ -13,6 +13,10 @@ from blend.stackers.stacker import Stacker
 class _Weighted(Stacker):
     """Predicts `intercept_ + predictions @ weights_`."""
 
+    @property
+    def reads_features(self) -> bool:
+        return False
+
     def _keep(self, intercept: float, weights: Doubles) -> None:
         self.intercept_, self.weights_ = float(intercept), weights
 

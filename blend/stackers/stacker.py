@@ -31,6 +31,11 @@ class Stacker(Component):
     def label(self) -> str:
         return self.name or self.kind
 
+    @property
+    def reads_features(self) -> bool:
+        """Whether the fitted stacker looks at meta-features. If not, scoring skips them."""
+        return True
+
     def fit(self, oof: OutOfFold) -> Self:
         self.model_names_, self.feature_names_ = oof.model_names, oof.feature_names
         with serial_blas:
@@ -45,7 +50,8 @@ class Stacker(Component):
 
     def predict(self, evidence: Evidence) -> Doubles:
         """Blend each row, without clipping. A row's result never depends on the other rows."""
-        if (evidence.model_names, evidence.feature_names) != (self.model_names_, self.feature_names_):
+        other_features = self.reads_features and evidence.feature_names != self.feature_names_
+        if other_features or evidence.model_names != self.model_names_:
             raise BlendError(f"The {self.label} stacker was fitted on other columns than it was given.")
         return self._predict(evidence)
 
