@@ -66,6 +66,7 @@ class IdCoder:
         if not len(rows):
             return
         self._n_checked = int(numbers.max()) + 1
+        rows = rows[pl.Series(numbers[rows]).arg_unique().to_numpy()]
         new = canonical_ids(text.gather(rows))
         damaged = new.str.contains(_DAMAGED).fill_null(True)
         if damaged.any():
