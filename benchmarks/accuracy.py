@@ -8,6 +8,7 @@ import polars as pl
 from harness import print_header, print_row, rmse
 
 from blend import Blend
+from blend.report.contributions import losses_if_dropped
 
 
 def main():
@@ -21,6 +22,7 @@ def main():
     print_header(
         "Split", "Validation", "Seconds", "Blend", "Best model", "Its RMSE", "Undated", "Stacker", "Kept"
     )
+    losses = {}
     for split in options.splits:
         train, test = (pl.read_parquet(split / f"{part}.parquet") for part in ("train", "test"))
         if options.no_time:
@@ -39,10 +41,14 @@ def main():
                 f"{rmse(model.predict(test.drop('timestamp', strict=False)), test):.4f}",
                 *(model.fitted.trial.chosen, ", ".join(model.models_)),
             )
+            losses[f"{split.name}, {model.fitted.recipe['validation']}"] = losses_if_dropped(model.oof_)
             if options.save:
                 model.save(
                     options.save / f"{split.name}-{options.recipe}-{model.fitted.recipe['validation']}"
                 )
+    print_header("Validation RMSE lost without", *losses)
+    for name in dict.fromkeys(name for column in losses.values() for name in column):
+        print_row(name, *(f"{column[name]:.4f}" if name in column else "" for column in losses.values()))
 
 
 if __name__ == "__main__":

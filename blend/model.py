@@ -99,7 +99,7 @@ class Blend(Estimator):
             trained = train(
                 table.ratings,
                 recipe,
-                seed=self.random_state,
+                seed=int(self.random_state),
                 runner=runner,
                 cache=JobCache(max_bytes=None if self.cache and recipe.stacker else 0),
                 progress=self.progress,
@@ -114,7 +114,7 @@ class Blend(Estimator):
             item_titles=titles,
             data=table.summary,
             recipe=trained.recipe.to_dict(),
-            seed=self.random_state,
+            seed=int(self.random_state),
             leaderboard=trained.leaderboard,
             oof=trained.oof,
             trial=trained.trial,

@@ -28,7 +28,7 @@ class GBDT(Corrector, kind="gbdt"):
     feature_share: Share = 0.3
 
     def seconds(self, n_rows: int) -> float:
-        return 1 + 2.5e-7 * self.n_trees * n_rows
+        return 0.5 + 9e-8 * self.n_trees * n_rows
 
     def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
         import lightgbm

@@ -27,7 +27,7 @@ class Neural(Corrector, kind="neural"):
     """The weight of the squared weights against the squared errors of all rows."""
 
     def seconds(self, n_rows: int) -> float:
-        return 1 + 6e-8 * self.n_epochs * sum(self.hidden) * n_rows
+        return 0.5 + 2.5e-8 * self.n_epochs * sum(self.hidden) * n_rows
 
     def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
         from sklearn.neural_network import MLPRegressor

@@ -39,6 +39,11 @@ def make_rounds(oof: OutOfFold, seed: int) -> list[Round]:
     return rounds or [Round(everything, everything)]
 
 
+def rows_fitted(n_rows: int) -> int:
+    """About how many rows the rounds and the last fit go through in all."""
+    return n_rows + min(4 * n_rows, max(4 * _ENOUGH_JUDGED_ROWS, 4 * n_rows // 5))
+
+
 def _candidates(oof: OutOfFold, seed: int) -> Iterator[Round]:
     if oof.forward and len(oof) >= 100:
         # After a cut in time, the errors of a user or an item share a shift that trees can memorise and

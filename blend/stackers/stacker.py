@@ -56,8 +56,8 @@ class Stacker(Component):
         return self._predict(evidence)
 
     def seconds(self, n_rows: int) -> float:
-        """Roughly what `fit_on_trial` takes on one core, for planning a run."""
-        return 3e-6 * n_rows
+        """Roughly what `fit` takes on one core, for planning a run."""
+        return 1.5e-6 * n_rows
 
     def _fit(self, oof: OutOfFold) -> None:
         raise NotImplementedError

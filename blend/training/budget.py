@@ -3,6 +3,7 @@
 from base_models import Model, Ratings
 from base_models.threads import thread_count
 from blend.recipes.recipe import Recipe
+from blend.stackers.rounds import rows_fitted
 from blend.validation import count_folds
 
 _LIBRARY_BYTES = 4e8
@@ -28,7 +29,7 @@ def stacking_seconds(recipe: Recipe, ratings: Ratings) -> float:
     if recipe.stacker is None:
         return 0.0
     n_views = 2 if ratings.time_span else 1
-    return n_views * recipe.stacker.seconds(n_held_out(recipe, ratings)) / min(thread_count(), 2)
+    return n_views * recipe.stacker.seconds(rows_fitted(n_held_out(recipe, ratings))) / min(thread_count(), 2)
 
 
 def training_seconds(recipe: Recipe, ratings: Ratings) -> float:

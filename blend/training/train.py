@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
@@ -94,27 +94,33 @@ def _stack(
     del results
     outside.audit(views["main"], dispatcher.progress)
 
-    oof, ratings = views["main"], workload.ratings
-    has_attributes = ratings.user_features is not None or ratings.item_features is not None
-    informed = [model.label for model in models if has_attributes and model.uses_attributes]
+    oof, scale = views["main"], Scale.of(workload.ratings.values)
     seeded = stacker.unfitted(random_state=derive_seed(workload.seed, stacker.random_state))
+    informed = _informed_models(models, workload.ratings)
     blenders = {kind: Blender(stacker=seeded, fallback=best_model(views[kind], informed)) for kind in views}
     needed = set(oof.model_names)
     if recipe.prune:
         droppable = {model.label for model in models} - {blender.fallback for blender in blenders.values()}
         needed = needed_models(views.values(), droppable)
-    scale = Scale.of(ratings.values)
+
+    def fit_blender(views: dict[str, OutOfFold], kind: str) -> Trial:
+        return blenders[kind].fit(views[kind].only(needed), scale)
+
     with dispatcher.progress.bar("Stackers"):
-        trial, *_ = LocalRunner().map(
-            lambda _, kind: blenders[kind].fit(views[kind].only(needed), scale), None, views
-        )
-    views.clear()
+        trial = dict(zip(views, LocalRunner().map(fit_blender, views, views), strict=True))["main"]
+    del views
 
     kept = [model for model in models if model.label in needed]
     ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features, blenders, list(outside.look_ups))
     seconds.update(refit_seconds)
     leaderboard = build_leaderboard(oof, trial, needed, seconds, scale.clip)
     return Trained(ensemble, recipe.unfitted(models=models), leaderboard, oof, trial)
+
+
+def _informed_models(models: list[Model], ratings: Ratings) -> list[str]:
+    """The models that know something of a user or item with no rating."""
+    has_attributes = ratings.user_features is not None or ratings.item_features is not None
+    return [model.label for model in models if has_attributes and model.uses_attributes]
 
 
 def _run_folds_until(deadline: float, dispatcher: Dispatcher, recipe: Recipe) -> dict[Job, Result]:
@@ -148,7 +154,7 @@ def _refit(
         scale=scale,
         history=history,
         models=[fitted[model] for model in models],
-        meta_features=fitted.get(meta_features),  # type: ignore[arg-type]
+        meta_features=cast(MetaFeatures, fitted[meta_features]) if meta_features else None,
         blenders=dict(blenders),
         outside_names=outside_names,
         time_span=dispatcher.workload.ratings.time_span,
