@@ -35,6 +35,10 @@ class Blender(Component):
 
     Where the held-out rows had next to no unknown users, or items, the stacker has learned nothing about
     them. Such queries get the `fallback` model's prediction, and intervals as wide as the ratings' spread.
+
+    Except after a cut in time, the unknown users among held-out rows are those who rated only once or twice,
+    and they are unlike real newcomers. An unknown user dated after training therefore gets the fallback too,
+    and any other the mean of the two, which keeps three quarters of a gain and a quarter of a loss.
     """
 
     stacker: InstanceOf[Stacker]
@@ -46,12 +50,16 @@ class Blender(Component):
         self.intervals_ = Intervals().fit(oof.take(trial.rows), scale.clip(trial.predictions[trial.chosen]))
         counts = np.bincount(statuses_of(oof), minlength=len(STATUSES))
         self.familiar_ = (counts >= max(100, len(oof) / 100)) | (counts == counts.max())
+        self.forward_ = oof.forward
         self.spreads_ = np.quantile(np.abs(oof.targets - scale.mean), LEVELS)
         return trial
 
-    def predict(self, evidence: Evidence, statuses: Longs) -> Doubles:
+    def predict(self, evidence: Evidence, statuses: Longs, after_training: Mask) -> Doubles:
+        trust = self.familiar_[statuses].astype(np.float64)
+        if not self.forward_:
+            trust *= np.where(statuses % 2, 0.5 * ~after_training, 1)  # Odd statuses have an unknown user.
         fallback = evidence.predictions[:, evidence.model_names.index(self.fallback)]
-        return np.where(self.familiar_[statuses], self.stacker_.predict(evidence), fallback)
+        return trust * self.stacker_.predict(evidence) + (1 - trust) * fallback
 
     def half_widths(self, evidence: Evidence, predictions: Doubles, level: float) -> Doubles:
         calibrated = self.intervals_.half_widths(evidence, predictions, level)

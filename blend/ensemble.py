@@ -87,12 +87,13 @@ class Ensemble(Component):
             queries = pairs.take(rows)
             given = {name: outside[name][rows] for name in self.outside_names}
             evidence, statuses = self._evidence(queries, given, with_features), self.statuses(queries)
+            later = queries.times > (self.time_span or (0, 0))[1]
             scores.by_model[rows] = evidence.predictions
             if not self.blenders:
                 scores.values[rows] = evidence.predictions.mean(axis=1)
             for blender, own in self._route(queries):
                 part = evidence if own.all() else evidence.take(own)
-                scores.values[rows[own]] = values = blender.predict(part, statuses[own])
+                scores.values[rows[own]] = values = blender.predict(part, statuses[own], later[own])
                 if level is not None:
                     scores.half_widths[rows[own]] = blender.half_widths(part, self.scale.clip(values), level)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from base_models import NO_TIME, UNKNOWN, Pairs, Ratings
 from base_models.arrays import Longs, Mask
 from base_models.errors import BlendError
+from base_models.threads import even_blocks
 
 Scheme = Literal["random", "latest", "future"]
 
@@ -84,7 +85,8 @@ def make_folds(ratings: Ratings, scheme: Scheme, n_folds: int, held_out_rows: in
     usable = ((fit, held) for fit, held in cuts if len(held) and fit.any())
     folds = []
     unclaimed = np.ones(len(ratings), bool)
-    for fit, held in islice(usable, count_folds(len(ratings), n_folds, held_out_rows)):
+    n_affordable = count_folds(len(ratings), n_folds, held_out_rows)
+    for fit, held in islice(usable, n_affordable):
         n_backdated = 0 if scheme == "random" else int(min(_BACKDATED_SHARE * fit.sum(), held_out_rows / 4))
         backdated = np.sort(rng.choice(len(ratings), n_backdated, replace=False))
         backdated = backdated[fit[backdated] & unclaimed[backdated]]
@@ -92,6 +94,14 @@ def make_folds(ratings: Ratings, scheme: Scheme, n_folds: int, held_out_rows: in
         folds.append(Fold(fit, held, backdated))
     if not folds:
         raise BlendError(f"Validation {scheme!r} finds nothing to hold out in these ratings. Use 'random'.")
+    if scheme != "random" and len(folds) < n_affordable:
+        # Small data soon runs out of cuts in time. The folds to spare hold out more backdated rows.
+        spare, size = rng.permutation(np.flatnonzero(unclaimed)), ceil(len(ratings) / n_folds)
+        for start, stop in even_blocks(min(len(spare), held_out_rows // 5), size)[
+            : n_affordable - len(folds)
+        ]:
+            backdated = np.sort(spare[start:stop])
+            folds.append(Fold(_all_but(backdated, len(ratings)), backdated[:0], backdated))
     return folds
 
 

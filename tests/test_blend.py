@@ -97,6 +97,16 @@ def test_unknown_ids_get_a_fallback_and_a_status(fitted, generated):
     assert reach[1:].min() > (known["upper"] - known["lower"]).mean() / 2
 
 
+def test_newcomers_are_not_taken_for_the_users_who_rated_once(generated):
+    train = generated[0].cast({"user": pl.Int64})
+    once = train.head(1500).with_columns(user=1000 + pl.int_range(1500), rating=pl.col("rating").clip(5))
+    model = cheap(Baseline(), stacker="feature_weighted", validation="random").fit(pl.concat([train, once]))
+    last = train["timestamp"].max()
+    pairs = pl.DataFrame({"user": -1, "item": 1, "timestamp": [last - 86_400, last + 86_400]})
+    inside, after = model.predict_table(pairs, explain=True).iter_rows(named=True)
+    assert after["prediction"] == after["prediction_Baseline"] < inside["prediction"] - 0.2
+
+
 def test_a_distant_date_counts_as_none(fitted, generated):
     distant = generated[1].with_columns(pl.col("timestamp") + 20 * 365 * 86_400)
     np.testing.assert_array_equal(fitted.predict(distant), fitted.predict(generated[1].drop("timestamp")))

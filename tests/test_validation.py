@@ -38,7 +38,7 @@ def test_latest_holds_out_what_follows_each_users_fitted_ratings():
     for fold in make_folds(RATINGS, "latest", 10, 200_000, 0):
         held = RATINGS.pairs.take(fold.held)
         assert (held.times >= last_times(RATINGS.subset(fold.fit), held.users)).all()
-        assert np.bincount(held.users).max() <= 9
+        assert np.bincount(held.users).max(initial=0) <= 9
 
 
 def test_latest_does_not_pick_among_simultaneous_ratings_by_item():
@@ -51,7 +51,9 @@ def test_latest_does_not_pick_among_simultaneous_ratings_by_item():
 
 
 def test_future_holds_out_what_follows_every_fitted_rating():
-    for fold in make_folds(RATINGS, "future", 10, 200_000, 0):
+    folds = make_folds(RATINGS, "future", 10, 200_000, 0)
+    assert [len(fold.held) > 0 for fold in folds] == [True] * 3 + [False] * 7
+    for fold in folds[:3]:
         assert RATINGS.times[fold.held].min() > RATINGS.times[fold.fit].max()
 
 
