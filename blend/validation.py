@@ -18,7 +18,7 @@ Scheme = Literal["random", "latest", "future"]
 MIN_RATINGS = 20
 _NEWEST = 9  # Per user, as in the Netflix probe.
 _MAX_STEPS_BACK = 3  # A probe cut further back in time no longer resembles the present.
-_BACKDATED_SHARE = 0.03
+_BACKDATED_SHARE = 0.06
 
 
 class Fold(NamedTuple):

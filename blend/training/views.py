@@ -50,15 +50,13 @@ def gather_views(
         n_held, n_dated = len(fold.held), len(fold.held) + len(fold.backdated)
         parts["main"].append(whole.take(slice(n_held)))
         parts["backdated"].append(whole.take(slice(n_held, n_dated)))
-        # Undated queries may be from any time, so users' newest ratings must not outweigh the random ones.
-        step = 1 if forward or not len(fold.backdated) else 3 * n_held // len(fold.backdated) + 1
+        # Undated queries may be from any time, so the random rows must far outweigh the newest ones.
+        step = 6 * n_held // len(fold.backdated) + 1 if len(fold.backdated) else 1
         parts["undated"].append(whole.take(slice(n_dated, n_dated + n_held, step)))
         parts["undated"].append(whole.take(slice(n_dated + n_held, None)))
     views = {kind: OutOfFold.concatenate(each) for kind, each in parts.items()}
     if len(views["backdated"]) < _MIN_BACKDATED:
         del views["backdated"]
     return {
-        kind: replace(view, forward=forward and kind != "backdated")
-        for kind, view in views.items()
-        if len(view)
+        kind: replace(view, forward=forward and kind == "main") for kind, view in views.items() if len(view)
     }
