@@ -39,7 +39,7 @@ class Ensemble(Component):
     """Models fitted on one standardised `history`, and a blender for each kind of query.
 
     The "main" blender learned from the validation scheme's rows. "undated" learned from held-out rows with
-    their dates hidden, and "backdated" from rows inside a user's history, which a probe in time lacks.
+    their dates hidden, and "backdated" from random earlier rows, which a probe in time lacks.
     With no blenders, the result is the mean of the models.
     """
 
@@ -91,7 +91,7 @@ class Ensemble(Component):
             scores.by_model[rows] = evidence.predictions
             if not self.blenders:
                 scores.values[rows] = evidence.predictions.mean(axis=1)
-            for blender, own in self._route(queries):
+            for blender, own in self._route(queries, later):
                 part = evidence if own.all() else evidence.take(own)
                 scores.values[rows[own]] = values = blender.predict(part, statuses[own], later[own])
                 if level is not None:
@@ -135,11 +135,12 @@ class Ensemble(Component):
             features=as_matrix(features, len(pairs), np.float32),
         )
 
-    def _route(self, pairs: Pairs) -> list[tuple[Blender, Mask]]:
+    def _route(self, pairs: Pairs, after_training: Mask) -> list[tuple[Blender, Mask]]:
         """Each blender with the rows that are its kind."""
+        forward = "main" in self.blenders and self.blenders["main"].forward_
         suits = {
             "undated": pairs.times == NO_TIME,
-            "backdated": pairs.times < last_times(self.history, pairs.users),
+            "backdated": ~after_training if forward else pairs.times < last_times(self.history, pairs.users),
             "main": np.ones(len(pairs), bool),
         }
         routes, left = [], suits["main"]
