@@ -66,9 +66,9 @@ def lists(model, split, folder, ratings):
         f"{best.join(found, on=['user', 'item']).height / best.height:.1%}",
     )
     for rank in "rating", "likely":
-        print_row(
-            f"Top 10 by {rank}", model.evaluate(split / "test.parquet", top=10, relevant=4, rank=rank)["top"]
-        )
+        top = model.evaluate(split / "test.parquet", top=10, relevant=4, rank=rank)["top"]
+        ours, popular = top["blend"]["ndcg"], top["popularity"]["ndcg"]
+        print_row(f"nDCG@10 with `--rank {rank}`", f"{ours:.3f}, against {popular:.3f} for popularity")
 
 
 def updating(model, folder, ratings, test, retraining_seconds):

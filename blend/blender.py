@@ -59,7 +59,7 @@ class Blender(Component):
         if not self.forward_:
             trust *= np.where(statuses % 2, 0.5 * ~after_training, 1)  # Odd statuses have an unknown user.
         fallback = evidence.predictions[:, evidence.model_names.index(self.fallback)]
-        return trust * self.stacker_.predict(evidence) + (1 - trust) * fallback
+        return np.asarray(trust * self.stacker_.predict(evidence) + (1 - trust) * fallback)
 
     def half_widths(self, evidence: Evidence, predictions: Doubles, level: float) -> Doubles:
         calibrated = self.intervals_.half_widths(evidence, predictions, level)

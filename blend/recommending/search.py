@@ -23,7 +23,7 @@ FEW_PAIRS = 250_000
 """A blend with no more users times items than this has every pair scored."""
 FIRST_ROUND = 40
 """Candidates beyond the list's length."""
-CAUTION = 3.5
+CAUTION = 5.0
 """An item is passed over if it needs a surprise of this many standard deviations to enter the list."""
 CHANCE_WEIGHT = 1 / 0.6
 """For "likely": what a unit of log chance is worth, in standard deviations of the rating."""
