@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from base_models.errors import BlendError as BlendError
+    from base_models.core.errors import BlendError as BlendError
     from blend.evaluation import compare as compare
     from blend.model import Blend as Blend
     from blend.model import load as load
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `blend --help` loads no numerical library.
 _HOMES = {
     "Blend": "blend.model",
-    "BlendError": "base_models.errors",
+    "BlendError": "base_models.core.errors",
     "Columns": "blend.tables",
     "Recipe": "blend.recipes.recipe",
     "generate_ratings": "blend.synthetic",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import InstanceOf
 
-from base_models.arrays import Doubles, Longs, Mask
-from base_models.component import Component
+from base_models.core.arrays import Doubles, Longs, Mask
+from base_models.core.component import Component
 from blend.intervals import LEVELS, Intervals
 from blend.out_of_fold import Evidence, OutOfFold
 from blend.scale import Scale

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from base_models import Pairs
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.tables import Columns, RatingTable, Source, read_attributes, read_batches
 
 _LIKE_BATCHES = 8

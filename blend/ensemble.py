@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import InstanceOf
 
 from base_models import NO_TIME, Model, Pairs, Ratings
-from base_models.arrays import Doubles, Floats, Longs, Mask
-from base_models.component import Component
-from base_models.errors import BlendError
-from base_models.ratings import DAY
-from base_models.threads import even_blocks, parallel_map
+from base_models.core.arrays import Doubles, Floats, Longs, Mask
+from base_models.core.component import Component
+from base_models.core.errors import BlendError
+from base_models.core.ratings import DAY
+from base_models.core.threads import even_blocks, parallel_map
 from blend.blender import Blender, status_codes
 from blend.history import merge
 from blend.meta_features import MetaFeatures

@@ -7,7 +7,7 @@ from typing import Any, Self
 import polars as pl
 
 from base_models import Pairs
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.ensemble import Ensemble
 from blend.leaderboard import SCHEMA
 from blend.out_of_fold import OutOfFold

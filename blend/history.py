@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from base_models import NO_TIME, Pairs, Ratings
-from base_models.arrays import Codes, Longs, Mask
-from base_models.compiled import kernel
-from base_models.grouping import count_codes, group_rows, offsets
+from base_models.core.arrays import Codes, Longs, Mask
+from base_models.core.compiled import kernel
+from base_models.core.grouping import count_codes, group_rows, offsets
 
 
 def find_rows(history: Ratings, pairs: Pairs) -> Longs:

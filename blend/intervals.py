@@ -4,9 +4,9 @@ from typing import Self
 
 import numpy as np
 
-from base_models.arrays import Doubles, Longs
-from base_models.component import Component
-from base_models.threads import serial_blas
+from base_models.core.arrays import Doubles, Longs
+from base_models.core.component import Component
+from base_models.core.threads import serial_blas
 from blend.out_of_fold import Evidence, OutOfFold
 from blend.stackers import ridge
 from blend.stackers.rounds import deal

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import polars as pl
 
-from base_models.arrays import Doubles
+from base_models.core.arrays import Doubles
 from blend.metrics import mae, rmse
 from blend.out_of_fold import OutOfFold
 from blend.stackers import Trial

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles
+from base_models.core.arrays import Codes, Doubles
 
 
 def rmse(errors: Doubles) -> float:

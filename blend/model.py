@@ -11,9 +11,10 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from base_models import Model
-from base_models.arrays import Doubles
-from base_models.errors import BlendError
-from base_models.threads import thread_budget
+from base_models.core.arrays import Doubles
+from base_models.core.errors import BlendError
+from base_models.core.memory import require_memory
+from base_models.core.threads import thread_budget
 from blend.dataset import read_queries, with_attributes
 from blend.estimator import Estimator
 from blend.fitted import Fitted
@@ -22,7 +23,7 @@ from blend.outside import Joining, read_outside
 from blend.progress import Progress
 from blend.recipes.choosing import best_within, find_recipe
 from blend.recipes.recipe import Recipe
-from blend.runners import Runner, open_runner, require_memory
+from blend.runners import Runner, open_runner
 from blend.scoring import BATCH_ROWS, Scored, Tally, as_table, score_batches
 from blend.stackers import Stacker, as_stacker
 from blend.storage.atomic import PathLike

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.arrays import Codes, Doubles, Floats, Longs, Mask
+from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 
 from base_models import Ratings
-from base_models.arrays import Doubles, Floats
-from base_models.component import Component
-from base_models.errors import BlendError
+from base_models.core.arrays import Doubles, Floats
+from base_models.core.component import Component
+from base_models.core.errors import BlendError
 
 
 class Scale(Component):

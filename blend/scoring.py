@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from base_models import Pairs
-from base_models.arrays import Doubles, Longs
-from base_models.errors import BlendError
+from base_models.core.arrays import Doubles, Longs
+from base_models.core.errors import BlendError
 from blend.blender import STATUSES
 from blend.ensemble import Ensemble, Scores
 from blend.fitted import Fitted

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from base_models import Model
-from base_models.arrays import Codes, Doubles
-from base_models.errors import BlendError, DivergedError, unknown_name
+from base_models.core.arrays import Codes, Doubles
+from base_models.core.errors import BlendError, DivergedError, unknown_name
 from blend.metrics import gain_in_standard_errors, rmse
 from blend.model import Blend
 from blend.recipes.recipe import Recipe

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from base_models import NO_TIME, UNKNOWN, Pairs, Ratings
-from base_models.arrays import Longs, Mask
-from base_models.errors import BlendError
-from base_models.threads import even_blocks
+from base_models.core.arrays import Longs, Mask
+from base_models.core.errors import BlendError
+from base_models.core.threads import even_blocks
 
 Scheme = Literal["random", "latest", "future"]
 

@@ -6,9 +6,9 @@ import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neural_network import MLPRegressor
 
-from base_models.errors import BlendError
-from base_models.state import flatten, restore
-from base_models.threads import thread_budget
+from base_models.core.errors import BlendError
+from base_models.core.state import flatten, restore
+from base_models.core.threads import thread_budget
 from blend.metrics import rmse, rmse_difference_interval
 from blend.out_of_fold import OutOfFold
 from blend.stackers import GBDT, Auto, Bagged, Binned, Combined, FeatureWeighted, Greedy, Linear, Mean, Neural

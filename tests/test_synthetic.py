@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from base_models.errors import BlendError
-from base_models.ratings import DAY
-from base_models.threads import thread_budget
+from base_models.core.errors import BlendError
+from base_models.core.ratings import DAY
+from base_models.core.threads import thread_budget
 from blend.synthetic import generate_ratings
 
 

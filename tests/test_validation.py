@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from planted import START, planted_ratings
 
 from base_models import NO_TIME, Pairs, Ratings
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.history import find_rows, merge
 from blend.validation import default_scheme, last_times, make_folds, scheme_like
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from base_models.arrays import Floats
 from base_models.bayesian_mf.effects import Effect
 from base_models.bayesian_mf.factors import Layout, Vectors
 from base_models.bayesian_mf.low_rank import Stack, truncate
@@ -16,9 +15,10 @@ from base_models.bayesian_mf.posterior import Posterior
 from base_models.bayesian_mf.priors import Features, Prior
 from base_models.bayesian_mf.probit import Probit
 from base_models.bayesian_mf.sides import Side
-from base_models.factorisation.lanes import padded
-from base_models.ratings import Ratings
-from base_models.threads import parallel_map
+from base_models.core.arrays import Floats
+from base_models.core.lanes import padded
+from base_models.core.ratings import Ratings
+from base_models.core.threads import parallel_map
 
 _HASTE = 2.0
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from base_models.arrays import Codes, Longs
-from base_models.compiled import kernel
-from base_models.ratings import NO_TIME, Pairs, Ratings
-from base_models.threads import even_blocks, run_blocks
+from base_models.core.arrays import Codes, Longs
+from base_models.core.compiled import kernel
+from base_models.core.ratings import NO_TIME, Pairs, Ratings
+from base_models.core.threads import even_blocks, run_blocks
 
 TIME = 0
 """Time, in slots of `tick` seconds. The others are counts on a log scale, `tick` slots to a doubling."""

@@ -5,7 +5,6 @@ from typing import Literal, Self
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles, Floats, Longs
 from base_models.bayesian_mf.clocks import (
     POSITION,
     SITTING,
@@ -15,9 +14,10 @@ from base_models.bayesian_mf.clocks import (
     count_user_slots,
     read_clock,
 )
-from base_models.compiled import kernel
-from base_models.component import Component
-from base_models.ratings import DAY, Pairs, Ratings
+from base_models.core.arrays import Codes, Doubles, Floats, Longs
+from base_models.core.compiled import kernel
+from base_models.core.component import Component
+from base_models.core.ratings import DAY, Pairs, Ratings
 
 _HOUR = 3600
 _INDEPENDENT = 0.05

@@ -4,13 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from base_models.arrays import Codes, Floats, Longs, Mask
 from base_models.bayesian_mf.normal import gaussian
 from base_models.bayesian_mf.transpose import TILE, gather_tile
-from base_models.compiled import kernel
-from base_models.factorisation.lanes import LANES, load, store, total, zero_rows, zeros
-from base_models.ratings import Ratings
-from base_models.threads import balanced_blocks, run_blocks
+from base_models.core.arrays import Codes, Floats, Longs, Mask
+from base_models.core.compiled import kernel
+from base_models.core.lanes import LANES, load, store, total, zero_rows, zeros
+from base_models.core.ratings import Ratings
+from base_models.core.threads import balanced_blocks, run_blocks
 
 RELAXATION = 0.6
 """How far a draw lands beyond its conditional mean (Adler, 1981). It leaves the posterior as it is."""

@@ -8,7 +8,6 @@ sampling, so that repeated updates add no noise.
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from base_models.arrays import Doubles, Floats, Mask
 from base_models.bayesian_mf.effects import Effect
 from base_models.bayesian_mf.factors import Layout, Vectors
 from base_models.bayesian_mf.noise import user_shape
@@ -17,7 +16,8 @@ from base_models.bayesian_mf.posterior import Posterior
 from base_models.bayesian_mf.priors import Features
 from base_models.bayesian_mf.probit import FAR
 from base_models.bayesian_mf.sides import Side, grown_rows, moments
-from base_models.ratings import Ratings
+from base_models.core.arrays import Doubles, Floats, Mask
+from base_models.core.ratings import Ratings
 
 _NEWCOMERS, _USERS, _ALL = range(3)
 _ROUNDS = [_NEWCOMERS] * 4 + [_USERS, _ALL, _USERS, _USERS, _USERS, _ALL, _USERS, _USERS]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from base_models.arrays import Doubles, Floats, Longs
-from base_models.threads import even_blocks, parallel_map
+from base_models.core.arrays import Doubles, Floats, Longs
+from base_models.core.threads import even_blocks, parallel_map
 
 _BATCH = 4
 

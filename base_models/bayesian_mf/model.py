@@ -5,17 +5,17 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from base_models.arrays import Floats, Mask
 from base_models.bayesian_mf.chain import Chain
 from base_models.bayesian_mf.effects import MAX_USER_NODES, plan_effects
 from base_models.bayesian_mf.fold_in import fold_in
 from base_models.bayesian_mf.neighbours import SIGNALS, describe_neighbours
 from base_models.bayesian_mf.posterior import Posterior
 from base_models.bayesian_mf.probit import binning_loss, find_edges
-from base_models.factorisation.lanes import padded
-from base_models.model import Cost, Forecast, Model
-from base_models.ratings import Pairs, Ratings
-from base_models.threads import even_blocks, run_blocks
+from base_models.core.arrays import Floats, Mask
+from base_models.core.lanes import padded
+from base_models.core.model import Cost, Forecast, Model
+from base_models.core.ratings import Pairs, Ratings
+from base_models.core.threads import even_blocks, run_blocks
 
 _MAX_WARM_UP = 20
 _RATINGS_FOR_CUT_POINTS = 20

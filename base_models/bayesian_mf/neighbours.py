@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.arrays import Codes, Floats, Longs
 from base_models.bayesian_mf.clocks import bisect
 from base_models.bayesian_mf.sides import moments
-from base_models.compiled import kernel
-from base_models.factorisation.lanes import dot, padded
-from base_models.ratings import NO_TIME, Pairs, Ratings
+from base_models.core.arrays import Codes, Floats, Longs
+from base_models.core.compiled import kernel
+from base_models.core.lanes import dot, padded
+from base_models.core.ratings import NO_TIME, Pairs, Ratings
 
 Bytes = NDArray[np.int8]
 

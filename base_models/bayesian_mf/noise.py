@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles, Floats
 from base_models.bayesian_mf.paths import row_blocks
-from base_models.compiled import kernel
-from base_models.ratings import Ratings
-from base_models.threads import run_blocks
+from base_models.core.arrays import Codes, Doubles, Floats
+from base_models.core.compiled import kernel
+from base_models.core.ratings import Ratings
+from base_models.core.threads import run_blocks
 
 _ITEM_SHAPE = 30.0
 

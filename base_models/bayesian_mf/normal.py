@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from base_models.compiled import kernel
+from base_models.core.compiled import kernel
 
 _SIZE = 4096
 _REACH = 7.0

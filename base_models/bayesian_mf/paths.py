@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles, Floats, Longs
 from base_models.bayesian_mf.clocks import UNDATED
 from base_models.bayesian_mf.effects import Effect
 from base_models.bayesian_mf.normal import gaussian, new_seed
-from base_models.compiled import kernel
-from base_models.grouping import count_codes, offsets
-from base_models.ratings import Ratings
-from base_models.threads import balanced_blocks, even_blocks, parallel_map, run_blocks
+from base_models.core.arrays import Codes, Doubles, Floats, Longs
+from base_models.core.compiled import kernel
+from base_models.core.grouping import count_codes, offsets
+from base_models.core.ratings import Ratings
+from base_models.core.threads import balanced_blocks, even_blocks, parallel_map, run_blocks
 
 _BLOCK = 131_072
 _USUAL_PRIOR_ROWS = 5

@@ -4,14 +4,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles, Floats
 from base_models.bayesian_mf.effects import Effect
 from base_models.bayesian_mf.neighbours import Bytes, directions, to_bytes
 from base_models.bayesian_mf.probit import expected_ratings
 from base_models.bayesian_mf.sides import Side, moments
-from base_models.component import Component
-from base_models.ratings import NO_TIME, Pairs, Ratings
-from base_models.threads import even_blocks, run_blocks
+from base_models.core.arrays import Codes, Doubles, Floats
+from base_models.core.component import Component
+from base_models.core.ratings import NO_TIME, Pairs, Ratings
+from base_models.core.threads import even_blocks, run_blocks
 
 
 class Scores(NamedTuple):

@@ -5,12 +5,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csc_array
 
-from base_models.arrays import Codes, Floats, Longs
 from base_models.bayesian_mf.factors import RELAXATION, Layout, Vectors
 from base_models.bayesian_mf.normal import gaussian, new_seed
-from base_models.compiled import kernel
-from base_models.factorisation.lanes import LANES, load, store, zero_rows, zeros
-from base_models.ratings import Ratings
+from base_models.core.arrays import Codes, Floats, Longs
+from base_models.core.compiled import kernel
+from base_models.core.lanes import LANES, load, store, zero_rows, zeros
+from base_models.core.ratings import Ratings
 
 _SET_POWER = 0.4
 _MEAN_PRECISION = 10.0

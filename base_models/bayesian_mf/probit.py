@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from base_models.arrays import Codes, Doubles, Floats, Longs
 from base_models.bayesian_mf.normal import cdf, gaussian, new_seed, quantile, uniform
-from base_models.compiled import kernel
-from base_models.ratings import Ratings
-from base_models.threads import balanced_blocks, even_blocks, run_blocks
+from base_models.core.arrays import Codes, Doubles, Floats, Longs
+from base_models.core.compiled import kernel
+from base_models.core.ratings import Ratings
+from base_models.core.threads import balanced_blocks, even_blocks, run_blocks
 
 Levels = NDArray[np.uint8]
 

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from base_models.arrays import Doubles, Floats, Longs, Mask
 from base_models.bayesian_mf.priors import Features
-from base_models.component import Component
-from base_models.ratings import UNKNOWN
+from base_models.core.arrays import Doubles, Floats, Longs, Mask
+from base_models.core.component import Component
+from base_models.core.ratings import UNKNOWN
 
 _COLD_REG = 10.0
 _COLD_POWER = 0.5

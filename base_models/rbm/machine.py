@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.arrays import Codes, Floats, Longs
-from base_models.compiled import inlined, kernel
-from base_models.factorisation.lanes import LANES, dot, load, store
+from base_models.core.arrays import Codes, Floats, Longs
+from base_models.core.compiled import inlined, kernel
+from base_models.core.lanes import LANES, dot, load, store
 
 # The rows of a pass's workspace, each a value for every hidden unit.
 _CONTEXT, _DATA, _SAMPLE, _DREAM, _GAP = range(5)

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from base_models.arrays import Doubles, Floats, Longs, Mask
-from base_models.baseline import Baseline
-from base_models.factorisation.lanes import padded, zero_rows
-from base_models.grouping import offsets
-from base_models.model import Cost, Forecast, Model
-from base_models.ratings import Pairs, Ratings
+from base_models.baselines.baseline import Baseline
+from base_models.core.arrays import Doubles, Floats, Longs, Mask
+from base_models.core.grouping import offsets
+from base_models.core.lanes import padded, zero_rows
+from base_models.core.model import Cost, Forecast, Model
+from base_models.core.ratings import Pairs, Ratings
+from base_models.core.threads import even_blocks, run_blocks
 from base_models.rbm.machine import (
     N_WORK_ROWS,
     Cases,
@@ -22,7 +23,6 @@ from base_models.rbm.machine import (
     level_probabilities,
 )
 from base_models.rbm.sittings import find_sittings, number_sittings
-from base_models.threads import even_blocks, run_blocks
 
 _BASELINE_NOISE = 0.7
 """About the variance that a baseline leaves. It converts the baseline's biases to starting logits."""

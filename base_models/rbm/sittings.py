@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from base_models.arrays import Codes, Longs
-from base_models.compiled import kernel
-from base_models.ratings import NO_TIME, Pairs, Ratings
+from base_models.core.arrays import Codes, Longs
+from base_models.core.compiled import kernel
+from base_models.core.ratings import NO_TIME, Pairs, Ratings
 
 
 def number_sittings(ratings: Ratings, pause: int) -> tuple[Codes, Codes]:

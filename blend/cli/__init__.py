@@ -23,7 +23,7 @@ def main() -> None:
     try:
         app()
     except (ValueError, MemoryError) as error:
-        from base_models.errors import BlendError
+        from base_models.core.errors import BlendError
         from blend.scoring import GateError
 
         if not isinstance(error, BlendError | MemoryError):

@@ -85,7 +85,7 @@ def stack(
     as_json: Json = False,
 ) -> None:
     """Audit and blend prediction files made by any tool."""
-    from base_models.threads import thread_budget
+    from base_models.core.threads import thread_budget
     from blend import outside
     from blend.outside.files import listed
     from blend.storage.artifact import check_artifact_target

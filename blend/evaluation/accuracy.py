@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from base_models import Pairs
-from base_models.arrays import Doubles, Mask
-from base_models.errors import BlendError
-from base_models.threads import even_blocks, parallel_map
+from base_models.core.arrays import Doubles, Mask
+from base_models.core.errors import BlendError
+from base_models.core.threads import even_blocks, parallel_map
 from blend.ensemble import Ensemble
 from blend.evaluation.answers import collect_answers, known_pairs
 from blend.metrics import mae, rmse

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from base_models import Pairs
-from base_models.arrays import Codes, Doubles, Floats, Mask
-from base_models.errors import BlendError
+from base_models.core.arrays import Codes, Doubles, Floats, Mask
+from base_models.core.errors import BlendError
 from blend.history import find_rows
 from blend.tables import Columns, Source, Vocabulary, canonical_ids
 

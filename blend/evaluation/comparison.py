@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from base_models import Pairs, Ratings
-from base_models.arrays import Codes, Doubles, Mask
-from base_models.errors import BlendError
+from base_models.core.arrays import Codes, Doubles, Mask
+from base_models.core.errors import BlendError
 from blend.evaluation.answers import collect_answers, known_pairs
 from blend.metrics import rmse, rmse_difference_interval
 from blend.model import Blend, load

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from base_models import Ratings
-from base_models.arrays import Codes, Longs
-from base_models.errors import BlendError
-from base_models.threads import even_blocks
+from base_models.core.arrays import Codes, Longs
+from base_models.core.errors import BlendError
+from base_models.core.threads import even_blocks
 from blend.evaluation.answers import Answers
 from blend.model import Blend, Rank
 from blend.recommending.batches import find_lists

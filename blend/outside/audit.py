@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles
-from base_models.errors import BlendError
+from base_models.core.arrays import Codes, Doubles
+from base_models.core.errors import BlendError
 from blend.outside.leaks import leaks_among_columns
 from blend.outside.rare_ids import leaks_on_rare_ids
 

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from base_models import Pairs
-from base_models.arrays import Doubles, Longs
-from base_models.errors import BlendError
+from base_models.core.arrays import Doubles, Longs
+from base_models.core.errors import BlendError
 from blend.out_of_fold import OutOfFold
 from blend.outside.audit import in_sample_findings, near_duplicates, sample, settle
 from blend.outside.files import Sources, readers

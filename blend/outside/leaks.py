@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from base_models.arrays import Doubles
+from base_models.core.arrays import Doubles
 
 SURE = 3.0  # Standard errors.
 MIN_ROWS = 30

@@ -8,9 +8,9 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles
-from base_models.errors import BlendError
-from base_models.threads import even_blocks, parallel_map
+from base_models.core.arrays import Codes, Doubles
+from base_models.core.errors import BlendError
+from base_models.core.threads import even_blocks, parallel_map
 from blend.outside.files import PredictionFile, Sources, readers
 from blend.outside.keys import Keys
 from blend.outside.naming import Column, Pairing, columns_of, pair

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles, Longs
+from base_models.core.arrays import Codes, Doubles, Longs
 from blend.outside.leaks import MIN_ROWS, SURE, Edge, edge_of
 
 _RARE_SHARE = 0.05

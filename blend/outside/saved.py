@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from base_models.arrays import Doubles
-from base_models.errors import BlendError
-from base_models.threads import even_blocks, parallel_map
+from base_models.core.arrays import Doubles
+from base_models.core.errors import BlendError
+from base_models.core.threads import even_blocks, parallel_map
 from blend.leaderboard import SCHEMA
 from blend.out_of_fold import Evidence
 from blend.outside.audit import sample, settle

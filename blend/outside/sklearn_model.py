@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import AfterValidator, Field, InstanceOf, PositiveInt
 
 from base_models import NO_TIME, Cost, Model, Pairs, Ratings
-from base_models.arrays import Doubles, Floats, Mask
-from base_models.errors import BlendError
-from base_models.state import Foreign
-from base_models.threads import even_blocks
+from base_models.core.arrays import Doubles, Floats, Mask
+from base_models.core.errors import BlendError
+from base_models.core.state import Foreign
+from base_models.core.threads import even_blocks
 from blend.meta_features import MetaFeatures
 from blend.out_of_fold import as_matrix
 from blend.validation import count_folds, random_partition

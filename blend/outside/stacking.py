@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from base_models.arrays import Doubles
-from base_models.errors import BlendError
-from base_models.threads import parallel_map, serial_blas, thread_budget
+from base_models.core.arrays import Doubles
+from base_models.core.errors import BlendError
+from base_models.core.threads import parallel_map, serial_blas, thread_budget
 from blend.leaderboard import build_leaderboard
 from blend.out_of_fold import OutOfFold
 from blend.outside import twins

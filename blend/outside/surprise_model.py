@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import AfterValidator
 
 from base_models import Cost, Forecast, Model, Pairs, Ratings
-from base_models.errors import BlendError
-from base_models.state import Foreign
+from base_models.core.errors import BlendError
+from base_models.core.state import Foreign
 
 
 def _algorithm(given: object) -> object:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from base_models import Ratings
-from base_models.errors import BlendError, unknown_name
+from base_models.core.errors import BlendError, unknown_name
 from blend.recipes.presets import LADDER, PRESETS
 from blend.recipes.recipe import Recipe, read_recipe
 from blend.storage.atomic import PathLike

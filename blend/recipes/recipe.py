@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field, InstanceOf, PositiveInt
 
 from base_models import Model
-from base_models.component import Component, registered
-from base_models.errors import BlendError
+from base_models.core.component import Component, registered
+from base_models.core.errors import BlendError
 from blend.meta_features import MetaFeatures
 from blend.stackers import Auto, Stacker
 from blend.storage.atomic import PathLike, replacing

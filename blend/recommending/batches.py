@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from base_models.arrays import Codes
-from base_models.threads import even_blocks
+from base_models.core.arrays import Codes
+from base_models.core.threads import even_blocks
 from blend.model import Blend, Ids, Rank
 from blend.recommending.eligible import chosen_users, eligible_items
 from blend.recommending.search import Lists, Search

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from base_models import UNKNOWN
-from base_models.arrays import Codes
-from base_models.errors import BlendError
+from base_models.core.arrays import Codes
+from base_models.core.errors import BlendError
 from blend.fitted import Fitted
 from blend.model import Ids
 from blend.tables import Vocabulary, read_ids

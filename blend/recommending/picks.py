@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from base_models import Ratings
-from base_models.arrays import Codes, Floats
-from base_models.grouping import count_codes, offsets
+from base_models.core.arrays import Codes, Floats
+from base_models.core.grouping import count_codes, offsets
 from blend.recommending.products import Rounded
 
 N_FACTORS = 96

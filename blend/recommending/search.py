@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from base_models import UNKNOWN, Pairs
-from base_models.arrays import Codes, Doubles, Floats, Longs
-from base_models.errors import BlendError, unknown_name
-from base_models.threads import even_blocks, parallel_map, serial_blas
+from base_models.core.arrays import Codes, Doubles, Floats, Longs
+from base_models.core.errors import BlendError, unknown_name
+from base_models.core.threads import even_blocks, parallel_map, serial_blas
 from blend.ensemble import Ensemble
 from blend.model import Rank
 from blend.recommending.picks import Picks, rated_by

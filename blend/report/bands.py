@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from base_models import NO_TIME
-from base_models.arrays import Doubles, Longs, Mask
-from base_models.ratings import DAY
+from base_models.core.arrays import Doubles, Longs, Mask
+from base_models.core.ratings import DAY
 from blend.blender import statuses_of
 from blend.out_of_fold import OutOfFold
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from base_models.arrays import Doubles, Mask
+from base_models.core.arrays import Doubles, Mask
 from blend.fitted import Fitted
 from blend.metrics import rmse, rmse_difference_interval
 from blend.out_of_fold import OutOfFold

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.arrays import Doubles
+from base_models.core.arrays import Doubles
 from blend.out_of_fold import OutOfFold
 from blend.report import bands
 from blend.stackers import Linear, ridge

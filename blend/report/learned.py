@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from base_models import Model
-from base_models.arrays import Doubles, Longs
+from base_models.core.arrays import Doubles, Longs
 from blend.ensemble import Ensemble
 from blend.fitted import Fitted
 

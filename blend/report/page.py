@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.fitted import Fitted
 from blend.report import contributions
 from blend.report.contest import Contest

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.runners.local import LocalRunner
-from blend.runners.memory import available_memory, require_memory
 from blend.runners.runner import Runner
 
 if TYPE_CHECKING:
     from distributed import Client
 
-__all__ = ["Runner", "available_memory", "open_runner", "require_memory"]
+__all__ = ["Runner", "open_runner"]
 
 
 @contextmanager

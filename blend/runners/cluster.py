@@ -14,8 +14,8 @@ import dask
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
-from base_models.errors import BlendError
-from base_models.threads import even_blocks
+from base_models.core.errors import BlendError
+from base_models.core.threads import even_blocks
 from blend.runners.packing import pack
 from blend.runners.runner import Result, Shared, Task
 from blend.runners.worker import Janitor, Piece, run_task

@@ -10,9 +10,9 @@ from typing import Any
 
 from joblib.parallel import ThreadingBackend
 
-from base_models.errors import BlendError
-from base_models.threads import thread_budget, thread_count
-from blend.runners.memory import Machine
+from base_models.core.errors import BlendError
+from base_models.core.threads import thread_budget, thread_count
+from blend.runners.machine import Machine
 from blend.runners.runner import Result, Shared, Task
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from base_models.ratings import Ratings
+from base_models.core.ratings import Ratings
 
 
 def pack(value: object) -> bytes:

@@ -13,9 +13,9 @@ from typing import Any
 
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
-from base_models.errors import BlendError
-from base_models.threads import core_count, thread_budget
-from blend.runners.memory import Machine
+from base_models.core.errors import BlendError
+from base_models.core.threads import core_count, thread_budget
+from blend.runners.machine import Machine
 from blend.runners.packing import pack_reply
 from blend.storage.versions import source_version
 

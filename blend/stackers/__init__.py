@@ -1,6 +1,6 @@
 """Stackers: models that learn to combine base predictions."""
 
-from base_models.component import registered
+from base_models.core.component import registered
 from blend.stackers.bagged import Bagged
 from blend.stackers.committee import Auto, Combined
 from blend.stackers.gbdt import GBDT

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field, InstanceOf, PositiveInt
 
-from base_models.arrays import Doubles
-from base_models.threads import parallel_map
+from base_models.core.arrays import Doubles
+from base_models.core.threads import parallel_map
 from blend.out_of_fold import Evidence, OutOfFold
 from blend.seeds import derive_seed
 from blend.stackers.gbdt import Share

@@ -5,9 +5,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from base_models.arrays import Doubles
-from base_models.errors import BlendError
-from base_models.threads import parallel_map
+from base_models.core.arrays import Doubles
+from base_models.core.errors import BlendError
+from base_models.core.threads import parallel_map
 from blend.metrics import gain_in_standard_errors, rmse
 from blend.out_of_fold import Evidence, OutOfFold
 from blend.seeds import derive_seed

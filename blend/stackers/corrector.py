@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.arrays import Codes, Doubles, Floats
+from base_models.core.arrays import Codes, Doubles, Floats
 from blend.out_of_fold import Evidence, OutOfFold
 from blend.stackers.linear import Linear
 from blend.stackers.stacker import Stacker

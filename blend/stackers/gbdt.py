@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from base_models.arrays import Codes, Doubles, Floats
-from base_models.compiled import kernel
-from base_models.threads import thread_count
+from base_models.core.arrays import Codes, Doubles, Floats
+from base_models.core.compiled import kernel
+from base_models.core.threads import thread_count
 from blend.stackers.corrector import Corrector
 from blend.stackers.rounds import deal
 

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from base_models.arrays import Doubles, Longs
+from base_models.core.arrays import Doubles, Longs
 from blend.out_of_fold import Evidence, OutOfFold
 from blend.stackers import ridge
 from blend.stackers.rounds import deal

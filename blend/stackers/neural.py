@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from base_models.arrays import Codes, Doubles, Floats
-from base_models.compiled import kernel
+from base_models.core.arrays import Codes, Doubles, Floats
+from base_models.core.compiled import kernel
 from blend.stackers.corrector import Corrector
 from blend.stackers.rounds import deal
 

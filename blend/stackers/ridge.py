@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.arrays import Doubles, Longs
-from base_models.threads import even_blocks, parallel_map
+from base_models.core.arrays import Doubles, Longs
+from base_models.core.threads import even_blocks, parallel_map
 
 _REGS = np.logspace(-7, 1, 17)
 

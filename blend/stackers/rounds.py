@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from base_models.arrays import Codes, Longs, Mask
+from base_models.core.arrays import Codes, Longs, Mask
 from blend.out_of_fold import OutOfFold
 
 _ENOUGH_JUDGED_ROWS = 30_000

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from base_models.arrays import Doubles, Longs
-from base_models.component import Component
-from base_models.errors import BlendError
-from base_models.threads import parallel_map, serial_blas
+from base_models.core.arrays import Doubles, Longs
+from base_models.core.component import Component
+from base_models.core.errors import BlendError
+from base_models.core.threads import parallel_map, serial_blas
 from blend.out_of_fold import Evidence, OutOfFold
 from blend.stackers.rounds import make_rounds
 

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import PositiveInt
 
-from base_models.arrays import Codes, Doubles, Floats, Longs
-from base_models.errors import unknown_name
+from base_models.core.arrays import Codes, Doubles, Floats, Longs
+from base_models.core.errors import unknown_name
 from blend.stackers import ridge
 from blend.stackers.corrector import Corrector
 from blend.stackers.rounds import deal

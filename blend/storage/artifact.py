@@ -17,9 +17,9 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from base_models.errors import BlendError
-from base_models.state import State, flatten, restore
-from base_models.threads import parallel_map
+from base_models.core.errors import BlendError
+from base_models.core.state import State, flatten, restore
+from base_models.core.threads import parallel_map
 from blend.storage import atomic
 from blend.storage.atomic import PathLike
 from blend.storage.layout import DATA_FILE, DATA_FOLDER, LOCK, MANIFEST, STATE, data_folders, is_artifact

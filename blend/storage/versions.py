@@ -14,7 +14,7 @@ from types import CodeType, FunctionType
 import numpy as np
 
 import base_models
-from base_models.component import Component
+from base_models.core.component import Component
 
 _LIBRARIES = "rating-blend", "numpy", "scipy", "numba", "polars", "scikit-learn", "lightgbm"
 _OWN_PACKAGES = "base_models", "blend"

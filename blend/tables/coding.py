@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from base_models.arrays import Codes, Mask
-from base_models.compiled import kernel
-from base_models.errors import BlendError
+from base_models.core.arrays import Codes, Mask
+from base_models.core.compiled import kernel
+from base_models.core.errors import BlendError
 from blend.tables.chunk import Locate, first_true
 from blend.tables.growing import GrowingArray
 from blend.tables.ids import as_text, canonical_ids, without_point

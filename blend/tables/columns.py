@@ -5,8 +5,8 @@ from typing import get_args
 
 import numpy as np
 
-from base_models.errors import BlendError, unknown_name
-from base_models.ratings import DAY
+from base_models.core.errors import BlendError, unknown_name
+from base_models.core.ratings import DAY
 from blend.tables.chunk import Chunk
 from blend.tables.date_formats import DateOrder
 from blend.tables.names import ROLES, Role, candidates, plain

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.tables.chunk import Chunk
 from blend.tables.header import HEAD_ROWS, Expected, filled, find_start, named_header
 from blend.tables.text import Block

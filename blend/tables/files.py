@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 
 _PUBLISHED = (r"mv_\d+\.txt", r"combined_data_\d\.txt", r"u\.data", r"ratings?\.(csv|dat|tsv|parquet)")
 _NOT_DATA = re.compile(r"(^|/)([._]|readme|licen[cs]e)|\.(md|crc|pdf|html)$", re.IGNORECASE)

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from base_models.arrays import Doubles, Floats
-from base_models.errors import BlendError
+from base_models.core.arrays import Doubles, Floats
+from base_models.core.errors import BlendError
 from blend.tables.chunk import Locate, first_true
 
 _COMMA = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.tables.chunk import Chunk
 from blend.tables.frames import to_series
 from blend.tables.header import Expected

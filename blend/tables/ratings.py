@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from base_models.arrays import Floats
-from base_models.errors import BlendError
-from base_models.ratings import NO_TIME, Pairs, Ratings
-from blend.runners.memory import require_memory
+from base_models.core.arrays import Floats
+from base_models.core.errors import BlendError
+from base_models.core.memory import require_memory
+from base_models.core.ratings import NO_TIME, Pairs, Ratings
 from blend.tables.chunk import Chunk
 from blend.tables.coding import IdCoder
 from blend.tables.columns import AUTOMATIC, Columns

@@ -7,8 +7,8 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from base_models.arrays import Floats, Longs
-from base_models.ratings import NO_TIME
+from base_models.core.arrays import Floats, Longs
+from base_models.core.ratings import NO_TIME
 from blend.tables.chunk import Chunk
 from blend.tables.columns import NO_COLUMN, Columns, find_columns, ignores_time
 from blend.tables.header import Expected

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.tables.chunk import Chunk
 from blend.tables.delimited import read_delimited
 from blend.tables.files import Part, parts_of

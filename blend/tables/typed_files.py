@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.tables.chunk import Chunk
 from blend.tables.files import Part
 from blend.tables.header import HEAD_ROWS, Expected, find_start, named_header

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 
 MAX_ROWS = 1_048_575
 _MAX_TEXT = 32_767

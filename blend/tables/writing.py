@@ -11,7 +11,7 @@ from typing import IO, cast
 
 import polars as pl
 
-from base_models.errors import BlendError
+from base_models.core.errors import BlendError
 from blend.storage.atomic import replacing
 from blend.tables.workbook import flat, write_workbook
 

@@ -1,7 +1,7 @@
 """What a recipe will cost in seconds and bytes, before it runs."""
 
 from base_models import Model, Ratings
-from base_models.threads import thread_count
+from base_models.core.threads import thread_count
 from blend.recipes.recipe import Recipe
 from blend.stackers.rounds import rows_fitted
 from blend.validation import count_folds

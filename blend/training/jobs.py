@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from base_models import NO_TIME, Model, Pairs, Ratings
-from base_models.arrays import Longs
-from base_models.errors import BlendError
-from base_models.state import State, flatten, restore
+from base_models.core.arrays import Longs
+from base_models.core.errors import BlendError
+from base_models.core.state import State, flatten, restore
 from blend.ensemble import signal_name
 from blend.scale import Scale
 from blend.seeds import derive_seed

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, cast
 import polars as pl
 
 from base_models import Model, Ratings
-from base_models.errors import BlendError
-from base_models.threads import serial_blas
+from base_models.core.errors import BlendError
+from base_models.core.threads import serial_blas
 from blend.blender import Blender, best_model
 from blend.ensemble import Ensemble, horizon_of
 from blend.leaderboard import SCHEMA, build_leaderboard

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from base_models import Model, Pairs
-from base_models.arrays import Doubles
+from base_models.core.arrays import Doubles
 from blend.out_of_fold import OutOfFold, as_matrix
 from blend.training.jobs import Job, Result, Workload
 

@@ -1,0 +1,1 @@
+"""Models of biases alone, on whose residuals other models work."""

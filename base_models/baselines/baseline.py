@@ -1,0 +1,77 @@
+"""The global mean with user and item biases."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import NonNegativeFloat, PositiveInt
+
+from base_models.core.arrays import Codes, Doubles, Floats
+from base_models.core.compiled import kernel
+from base_models.core.model import Cost, Model
+from base_models.core.ratings import Pairs, Ratings
+from base_models.core.threads import even_blocks, run_blocks
+
+
+class Baseline(Model):
+    """mean + b_u + b_i, by alternating ridge solutions (Koren, "The BellKor Solution", 2009).
+
+    b_i = sum of (r - mean - b_u) / (item_reg + n_i), and likewise b_u. `method="global_mean"` has no biases
+    and `"item_mean"` predicts each item's plain mean. An unseen user or item has bias 0.
+    Memory is one number per user and item.
+    """
+
+    method: Literal["global_mean", "item_mean", "biases"] = "biases"
+    user_reg: NonNegativeFloat = 4.0
+    item_reg: NonNegativeFloat = 3.0
+    n_epochs: PositiveInt = 4
+
+    def _fit(self, ratings: Ratings) -> None:
+        self.mean_ = float(ratings.values.mean(dtype=np.float64))
+        self.user_bias_ = np.zeros(ratings.n_users, np.float32)
+        self.item_bias_ = np.zeros(ratings.n_items, np.float32)
+        if self.method == "item_mean":
+            self.item_bias_ = self._solve(ratings.items, ratings.users, self.user_bias_, ratings.item_counts)
+        elif self.method == "biases":
+            item_weight, user_weight = (
+                ratings.item_counts + self.item_reg,
+                ratings.user_counts + self.user_reg,
+            )
+            for _ in range(self.n_epochs):
+                self.item_bias_ = self._solve(ratings.items, ratings.users, self.user_bias_, item_weight)
+                self.user_bias_ = self._solve(ratings.users, ratings.items, self.item_bias_, user_weight)
+
+    def _solve(self, codes: Codes, others: Codes, other_bias: Floats, weights: NDArray[Any]) -> Floats:
+        blocks = even_blocks(len(codes), len(codes) // 4 + 65_536)
+        values = self.history_.values
+        sums = run_blocks(_sum_residuals, blocks, codes, others, values, other_bias, self.mean_, len(weights))
+        return np.asarray(sum(sums) / np.maximum(weights, 1), np.float32)
+
+    def _predict(self, pairs: Pairs) -> Floats:
+        return self.user_bias_[pairs.users] + self.item_bias_[pairs.items] + np.float32(self.mean_)
+
+    def factors(self) -> tuple[Floats, Floats]:
+        users, items = self.user_bias_ + np.float32(self.mean_), self.item_bias_
+        return np.column_stack([users, np.ones_like(users)]), np.column_stack([np.ones_like(items), items])
+
+    def cost(self, ratings: Ratings) -> Cost:
+        return Cost(
+            seconds=4e-9 * self.n_epochs * len(ratings), memory=64.0 * (ratings.n_users + ratings.n_items)
+        )
+
+
+@kernel
+def _sum_residuals(
+    start: int,
+    stop: int,
+    codes: Codes,
+    others: Codes,
+    values: Floats,
+    other_bias: Floats,
+    mean: float,
+    n: int,
+) -> Doubles:
+    sums = np.zeros(n)
+    for row in range(start, stop):
+        sums[codes[row]] += values[row] - mean - other_bias[others[row]]
+    return sums

@@ -1,0 +1,35 @@
+"""The one way that kernels are compiled.
+
+Kernels are serial and release the GIL; `base_models.core.threads` runs them side by side on disjoint blocks.
+numba's cache only watches a kernel's own file, so after editing a kernel that another file calls, delete
+that file's cached `.nbi` and `.nbc` in `__pycache__`.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# All of fastmath except the promises of no NaN and no infinity, so that divergence stays visible.
+_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)(function)
+    # Where neither the package folder nor home is writable, each process compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function of arrays and scalars on first use, and cache the machine code."""
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """A small helper that is compiled into the kernels that call it."""
+    return _compile(function, inline="always")

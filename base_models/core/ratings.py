@@ -1,0 +1,133 @@
+"""`Pairs` to predict and `Ratings` to learn from: frozen columns of integer codes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+
+from base_models.core.arrays import Codes, Floats, Longs, Mask
+from base_models.core.grouping import NO_TIME as NO_TIME
+from base_models.core.grouping import count_codes, group_rows, offsets, sort_and_deduplicate
+
+UNKNOWN = 0
+"""The reserved code of every user or item that has none of its own. It never has a rating."""
+
+DAY = 86_400
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Queries. `times` is epoch seconds, or `NO_TIME` on a row with no date."""
+
+    users: Codes
+    items: Codes
+    times: Longs
+
+    @classmethod
+    def of(cls, users: ArrayLike, items: ArrayLike, times: ArrayLike | None = None) -> Self:
+        """Pairs from any integer sequences, in the layout that kernels are compiled for."""
+        users = _column(users, np.int32)
+        times = np.full(len(users), NO_TIME) if times is None else times
+        return cls(users, _column(items, np.int32), _column(times, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, rows: Mask | Longs | Codes | slice) -> "Pairs":
+        return Pairs(self.users[rows], self.items[rows], self.times[rows])
+
+    def undated(self) -> "Pairs":
+        return Pairs.of(self.users, self.items)
+
+
+class Groups(NamedTuple):
+    """Ratings grouped by one side. Group g is the entries `starts[g]:starts[g + 1]` of the other arrays."""
+
+    starts: Longs
+    others: Codes
+    """The other side's code: the item in a user's group, the user in an item's."""
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """One row per (user, item), sorted by user, time and item. Undated rows come first in each user.
+
+    `n_users` and `n_items` count codes, `UNKNOWN` included; a code may have no rating.
+    The optional attribute matrices have one row per code.
+    """
+
+    users: Codes
+    items: Codes
+    values: Floats
+    times: Longs
+    n_users: int
+    n_items: int
+    user_features: csr_array | None = None
+    item_features: csr_array | None = None
+
+    @classmethod
+    def build(cls, pairs: Pairs, values: ArrayLike, n_users: int, n_items: int) -> Self:
+        """Sort rows given in any order. Of a repeated pair the newest stays, and of equally new the last."""
+        for codes, n_codes in (pairs.users, n_users), (pairs.items, n_items):
+            if len(codes) and not UNKNOWN < codes.min() <= codes.max() < n_codes:
+                raise ValueError(f"Codes of rated users and items must lie in 1..{n_codes - 1}.")
+        columns = pairs.users, pairs.items, _column(values, np.float32), pairs.times
+        if len({len(column) for column in columns}) > 1:
+            raise ValueError("The columns of the ratings differ in length.")
+        return cls(*sort_and_deduplicate(*columns, n_users, n_items), n_users, n_items)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def pairs(self) -> Pairs:
+        return Pairs(self.users, self.items, self.times)
+
+    def subset(self, keep: Mask) -> Self:
+        """The rows where `keep` is true, with the same codes."""
+        kept = self.pairs.take(keep)
+        return replace(self, users=kept.users, items=kept.items, times=kept.times, values=self.values[keep])
+
+    def with_values(self, values: Floats) -> Self:
+        """The same pairs with other values, such as residuals."""
+        return replace(self, values=values)
+
+    @cached_property
+    def user_counts(self) -> Longs:
+        return count_codes(self.users, self.n_users)
+
+    @cached_property
+    def item_counts(self) -> Longs:
+        return count_codes(self.items, self.n_items)
+
+    @cached_property
+    def time_span(self) -> tuple[int, int] | None:
+        """The first and last time, or None if no row has a date."""
+        last = int(self.times.max(initial=NO_TIME))
+        if last == NO_TIME:
+            return None
+        return int(self.times.min(where=self.times != NO_TIME, initial=last)), last
+
+    @cached_property
+    def by_user(self) -> Groups:
+        """The rows as they stand, so any per-row array lines up with it."""
+        return Groups(offsets(self.user_counts), self.items, self.values)
+
+    @cached_property
+    def item_order(self) -> Codes:
+        """The row of each entry of `by_item`: `array[item_order]` lines a per-row array up with it."""
+        return group_rows(self.items, offsets(self.item_counts))
+
+    @cached_property
+    def by_item(self) -> Groups:
+        """Each item's ratings, in rising order of user."""
+        return Groups(offsets(self.item_counts), self.users[self.item_order], self.values[self.item_order])
+
+
+def _column(values: ArrayLike, dtype: type[np.generic]) -> NDArray[Any]:
+    # A read-only or strided array would make numba compile every kernel a second time.
+    return np.require(values, dtype, requirements=["C", "W", "E"])

@@ -1,0 +1,123 @@
+"""Running serial kernels side by side.
+
+Blocks are cut from the data alone, never from the number of threads, so results do not depend on it.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that threadpoolctl finds it.
+from threadpoolctl import ThreadpoolController
+
+from base_models.core.arrays import Longs
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+Budget = int | Callable[[], int] | None
+_budget: ContextVar[Budget] = ContextVar("thread_budget", default=None)
+
+
+@cache
+def core_count() -> int:
+    """The cores that this process may use, container quotas included."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def thread_count() -> int:
+    """The threads that the current job may use."""
+    budget = _budget.get()
+    return budget() if callable(budget) else budget or core_count()
+
+
+@contextmanager
+def thread_budget(n_threads: Budget) -> Iterator[None]:
+    """Let the enclosed work use `n_threads`, or a function's changing answer. None changes nothing."""
+    token = _budget.set(n_threads or _budget.get())
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="kernel")  # Threads start on demand.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """`[work(task) for task in tasks]` on the job's threads. Nested calls run serially."""
+    n_threads = min(thread_count(), len(tasks))
+    if n_threads <= 1:
+        return [work(task) for task in tasks]
+    results: list[Result | None] = [None] * len(tasks)
+    waiting = iter(range(len(tasks)))
+
+    def drain() -> None:
+        with thread_budget(1):
+            try:
+                for position in waiting:
+                    results[position] = work(tasks[position])
+            finally:
+                list(waiting)  # After an error or Ctrl-C, leave the other threads nothing to start.
+
+    others = [_pool().submit(drain) for _ in range(n_threads - 1)]
+    drain()
+    for other in others:
+        other.result()
+    return cast(list[Result], results)
+
+
+def even_blocks(n_rows: int, size: int = 16_384) -> list[tuple[int, int]]:
+    """(start, stop) ranges of at most `size` rows."""
+    return [(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def balanced_blocks(starts: Longs, size: int = 32_768) -> list[tuple[int, int]]:
+    """(start, stop) ranges of groups that hold about `size` entries each, given the groups' offsets."""
+    cuts = np.searchsorted(starts, np.arange(size, starts[-1], size))
+    return list(pairwise(np.unique(np.r_[0, cuts, len(starts) - 1]).tolist()))
+
+
+def run_blocks(work: Callable[..., Result], blocks: Sequence[tuple[int, int]], *args: Any) -> list[Result]:
+    """Call `work(start, stop, *args)` for every block."""
+    return parallel_map(lambda block: work(*block, *args), blocks)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any model works. The setting is process-wide, hence the count."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit = ExitStack()
+        self._controller = ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
+
+
+serial_blas = _SerialBlas()

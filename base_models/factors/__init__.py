@@ -1,0 +1,1 @@
+"""Matrix factorisations, and the solvers and time terms that they share."""

@@ -1,0 +1,33 @@
+"""Matrix factorisation with biases, by stochastic gradient descent."""
+
+import numpy as np
+
+from base_models.core.model import Cost
+from base_models.core.ratings import Ratings
+from base_models.factors.descent import DescentModel
+from base_models.factors.ridge import Penalty
+
+
+class BiasedMF(DescentModel):
+    """mean + b_u + b_i + p_u . q_i (Koren, Bell and Volinsky, "Matrix Factorization Techniques", 2009).
+
+    `biases=False` leaves mean + p_u . q_i. An unseen user or item has zero bias and factors.
+    Memory is `n_factors` numbers per user and item, and 12 bytes a rating while fitting.
+    """
+
+    biases: bool = True
+
+    def _fit(self, ratings: Ratings) -> None:
+        rng = np.random.default_rng(self.random_state)
+        self._start(ratings, rng)
+        self._descend(ratings, rng, self._epochs(ratings))
+
+    def _penalties(self, ratings: Ratings) -> list[Penalty]:
+        penalties = super()._penalties(ratings)
+        return penalties if self.biases else [penalty.with_fixed_bias() for penalty in penalties]
+
+    def cost(self, ratings: Ratings) -> Cost:
+        return Cost(
+            seconds=(6e-9 + 2e-10 * self.n_factors) * (self.n_epochs + 1) * len(ratings),
+            memory=14.0 * len(ratings) + self._factor_bytes(ratings.n_users + ratings.n_items),
+        )

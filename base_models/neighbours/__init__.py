@@ -1,0 +1,1 @@
+"""Nearest-neighbour models, and the similarities that they share."""

@@ -1,0 +1,174 @@
+"""Item and user neighbourhoods: a baseline plus the weighted mean of the nearest residuals."""
+
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from scipy.sparse import csr_array, vstack
+
+from base_models.baselines.baseline import Baseline
+from base_models.core.arrays import Codes, Floats, Longs, Mask
+from base_models.core.compiled import kernel
+from base_models.core.model import Cost, Forecast, Model
+from base_models.core.ratings import DAY, Groups, Pairs, Ratings
+from base_models.core.threads import even_blocks, run_blocks
+from base_models.neighbours.nearest import Clock, Lists, Nearest, find_nearest
+from base_models.neighbours.similarity import SIMILARITY_OF_LEVEL, link_counts, neighbor_lists
+
+Similarity = Literal["agreement", "cosine", "pearson", "shrunk_pearson"]
+
+_MOST_LINKS = 40_000_000  # Five bytes each.
+_STALE_SHARE = 0.2
+_SAME_ROWS = np.empty(0, np.int32)
+
+
+class ItemKNN(Model):
+    """b_ui + sum of w_j z_uj / (reg + sum of w_j), over the `n_neighbors` items of u with the largest w_j.
+
+    z is the residual of a `Baseline`, and w_j is the similarity of i and j raised to `power` (Koren,
+    "Factorization Meets the Neighborhood", 2008). Items need two common users to be similar.
+
+    - `cosine`: of the two items' residuals, a missing one counting as 0.
+    - `agreement`: that cosine of tanh(1.5 z) + 0.15, which mutes outliers and credits sharing users at all.
+    - `pearson`: the cosine over their n common users alone.
+    - `shrunk_pearson`: that times (n - 1) / (n - 1 + shrinkage).
+
+    Time decay multiplies w_j by 1 + time_boost * mean of 1 / (1 + dt / scale) over `time_scales`, where dt is
+    the seconds between the query and the rating. It fades to 1 for remote or missing dates, and
+    `time_boost=0` turns it off.
+
+    A pair with no neighbour, which includes any unseen user or item, gets b_ui. Each item stores at most
+    `max_links` similarities of five bytes, and fewer where all would pass 200 MB.
+    """
+
+    similarity: Similarity = "agreement"
+    n_neighbors: PositiveInt = 20
+    shrinkage: NonNegativeFloat = 150.0
+    power: PositiveFloat = 2.0
+    reg: NonNegativeFloat = 0.03
+    time_boost: NonNegativeFloat = 4.0
+    time_scales: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (1.0, 300.0, 30.0 * DAY)
+    max_links: PositiveInt = 256
+
+    compares_users: ClassVar[bool] = False
+
+    def _fit(self, ratings: Ratings) -> None:
+        self.baseline_ = Baseline().fit(ratings)
+        self.lists_ = self._neighbor_lists(np.arange(len(self._counts(ratings)[0])))
+
+    def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        """Fresh ratings serve as neighbours at once. Only lists that rest largely on them are rebuilt."""
+        self.baseline_ = self.baseline_.update(ratings, fresh)
+        counts, old = self._counts(ratings)[0], self.lists_
+        fresh_codes = (ratings.users if self.compares_users else ratings.items)[fresh]
+        stale = np.bincount(fresh_codes, minlength=len(counts)) > _STALE_SHARE * counts
+        stale[old.shape[0] :] = True
+        if stale.any():
+            rows = np.where(stale, old.shape[0] + np.cumsum(stale) - 1, np.arange(len(counts)))
+            old = csr_array((old.data, old.indices, old.indptr), shape=(old.shape[0], len(counts)))
+            self.lists_ = vstack([old, self._neighbor_lists(np.flatnonzero(stale))], format="csr")[rows]
+
+    def _predict(self, pairs: Pairs) -> Forecast:
+        return self._correct(self.baseline_._predict(pairs), pairs)
+
+    def cost(self, ratings: Ratings) -> Cost:
+        compared, linking = self._counts(ratings)
+        links = link_counts(linking)
+        products = float(links @ linking)
+        met = min(products, float(len(compared)) ** 2)
+        stored = min(met, len(compared) * self._width(len(compared)))
+        seconds = 1.5e-9 * products + 8e-9 * met + 4e-8 * len(ratings)
+        return Cost(seconds, 4.0 * len(ratings) + 8.0 * int(links.sum()) + 10.0 * stored)
+
+    def _counts(self, ratings: Ratings) -> tuple[Longs, Longs]:
+        """The counts of the side that is compared, and of the side that links it."""
+        counts = ratings.item_counts, ratings.user_counts
+        return counts[::-1] if self.compares_users else counts
+
+    def _width(self, n_compared: int) -> int:
+        return max(1, min(self.max_links, n_compared, _MOST_LINKS // n_compared))
+
+    def _biases(self) -> tuple[Floats, Floats]:
+        """The baseline's biases of the side that is compared, and of the side that links it."""
+        biases = self.baseline_.item_bias_, self.baseline_.user_bias_
+        return biases[::-1] if self.compares_users else biases
+
+    def _neighbor_lists(self, codes: Longs) -> csr_array:
+        (counts, linking_counts), (bias, linking_bias) = self._counts(self.history_), self._biases()
+        starts, others, values = self.history_.by_user if self.compares_users else self.history_.by_item
+        residuals = values - np.repeat(bias + np.float32(self.baseline_.mean_), counts)
+        residuals -= linking_bias[others]
+        if self.similarity == "agreement":
+            residuals *= np.float32(1.5)
+            np.tanh(residuals, out=residuals)
+            residuals += np.float32(0.15)
+        return neighbor_lists(
+            Groups(starts, others, residuals),
+            linking_counts,
+            codes,
+            self._width(len(counts)),
+            common_norms=self.similarity in ("pearson", "shrunk_pearson"),
+            shrinkage=self.shrinkage if self.similarity == "shrunk_pearson" else 0.0,
+        )
+
+    def _correct(self, values: Floats, pairs: Pairs) -> Forecast:
+        """Add to `values` what the neighbours say."""
+        owners, targets = (pairs.items, pairs.users) if self.compares_users else (pairs.users, pairs.items)
+        groups = self.history_.by_item if self.compares_users else self.history_.by_user
+        weights = SIMILARITY_OF_LEVEL ** np.float32(self.power)
+        lists = Lists(self.lists_.indptr, self.lists_.indices, self.lists_.data, weights)
+        time_rows = self.history_.item_order if self.compares_users and self.time_boost else _SAME_ROWS
+        rates = np.reciprocal(self.time_scales, dtype=np.float32)
+        clock = Clock(self.history_.times, time_rows, rates, self.time_boost)
+        order, results = np.argsort(owners), np.empty((4, len(pairs)), np.float32)
+        k = min(self.n_neighbors, self.max_links)
+
+        def answer(start: int, stop: int) -> None:
+            rows = order[start:stop]
+            nearest = find_nearest(owners[rows], targets[rows], pairs.times[rows], groups, lists, clock, k)
+            residuals = self._residuals(owners[rows], groups, nearest)
+            results[:, rows] = self._interpolate(nearest, residuals, pairs.times[rows], clock)
+
+        run_blocks(answer, even_blocks(len(pairs), 2048))
+        correction, weight, spread, best = results
+        signals = {"weight": weight, "spread": spread, "best_similarity": best}
+        return Forecast(values + correction, best > 0, signals)
+
+    def _residuals(self, owners: Codes, groups: Groups, nearest: Nearest) -> Floats:
+        bias, owner_bias = self._biases()
+        offsets = owner_bias[owners, None] + np.float32(self.baseline_.mean_)
+        return np.asarray(groups.values.take(nearest.entries) - bias.take(nearest.items) - offsets)
+
+    def _interpolate(self, nearest: Nearest, residuals: Floats, times: Longs, clock: Clock) -> Floats:
+        return summarise(nearest, residuals, self.reg)
+
+
+class UserKNN(ItemKNN):
+    """`ItemKNN` with the sides exchanged: the neighbours are the most similar users who rated the item.
+
+    Where comparing all users would cost too much, only each item's most active users serve as neighbours.
+    """
+
+    similarity: Similarity = "shrunk_pearson"
+    n_neighbors: PositiveInt = 50
+    power: PositiveFloat = 1.5
+    time_boost: NonNegativeFloat = 0.0
+    max_links: PositiveInt = 1024
+
+    compares_users: ClassVar[bool] = True
+
+
+@kernel
+def summarise(nearest: Nearest, residuals: Floats, reg: float) -> Floats:
+    """Four rows: the damped mean residual, the weight sum, the residuals' spread, and the best similarity."""
+    results = np.zeros((4, len(nearest.counts)), np.float32)
+    for query, count in enumerate(nearest.counts):
+        total = first = second = 0.0
+        for n in range(count):
+            weight, value = nearest.weights[query, n], residuals[query, n]
+            total, first, second = total + weight, first + weight * value, second + weight * value * value
+        if total > 0:
+            results[0, query], results[1, query] = first / (total + reg), total
+            results[2, query] = np.sqrt(max(second / total - (first / total) ** 2, 0.0))
+            results[3, query] = SIMILARITY_OF_LEVEL[nearest.levels[query, 0]]
+    return results

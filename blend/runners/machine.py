@@ -1,0 +1,43 @@
+"""Which jobs may share a machine."""
+
+import threading
+from collections.abc import Hashable
+
+from base_models.core.memory import available_memory
+
+# Bigger jobs keep every core busy by themselves, so running two at once would only cost memory.
+SIDE_BY_SIDE_BYTES = 2e9
+
+
+class Machine:
+    """The jobs that are running on one machine, and how they divide its threads and memory."""
+
+    def __init__(self, n_threads: int) -> None:
+        self._n_threads = n_threads
+        self._room = 0.0
+        self._running: dict[Hashable, float] = {}
+        self._changed = threading.Condition()
+
+    def admit(self, job: Hashable, n_bytes: float, *, wait: bool = False) -> bool:
+        """Count `job` as running if it fits beside the others. A job on its own always fits."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._fits(n_bytes), None if wait else 0):
+                return False
+            if not self._running:
+                self._room = min(SIDE_BY_SIDE_BYTES, available_memory())
+            self._running[job] = n_bytes
+            return True
+
+    def release(self, job: Hashable) -> None:
+        with self._changed:
+            del self._running[job]
+            self._changed.notify_all()
+
+    def threads_of(self, job: Hashable) -> int:
+        """An even share, which grows as other jobs finish."""
+        with self._changed:
+            return (self._n_threads + list(self._running).index(job)) // len(self._running)
+
+    def _fits(self, n_bytes: float) -> bool:
+        taken = self._running.values()
+        return not taken or (len(taken) < self._n_threads and sum(taken) + n_bytes <= self._room)

@@ -1,0 +1,163 @@
+import importlib.util
+import os
+import sys
+
+import numpy as np
+import pytest
+from planted import planted_ratings
+
+from base_models import Baseline, Model
+from base_models.core.errors import BlendError
+from blend.storage.cache import JobCache, code_version, fingerprint
+
+OWN_MODEL = """
+import numpy as np
+from base_models import Model
+
+LEVEL = {level}
+
+def helper(n):
+    return np.full(n, LEVEL) {operator} 1
+
+class CachedOwnModel(Model):
+    def _predict(self, pairs):
+        return helper(len(pairs))
+"""
+
+
+def entries(cache):
+    return list(cache.folder.glob("*.blend-job"))
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return JobCache(tmp_path / "cache", 1e6)
+
+
+def test_fingerprints_follow_content_alone():
+    ratings, grid = planted_ratings(), np.arange(6).reshape(2, 3)
+    assert fingerprint(ratings, Baseline(), grid) == fingerprint(
+        planted_ratings(), Baseline(), grid.copy("F")
+    )
+    nudged = ratings.values.copy()
+    nudged[1234] += 1e-3
+    things = [ratings, ratings.with_values(nudged), Baseline(), Baseline(n_epochs=5), 1, 1.0, "1", True, None]
+    things += [grid, grid.reshape(3, 2), grid.view(np.uint64), grid[:0], grid[:, 0], ["a", "b"], ["ab"]]
+    assert len({fingerprint(thing) for thing in things}) == len(things)
+
+
+def test_the_code_version_follows_a_users_code(tmp_path, monkeypatch):
+    def load(level=1, operator="+"):
+        (tmp_path / "own.py").write_text(OWN_MODEL.format(level=level, operator=operator))
+        spec = importlib.util.spec_from_file_location("own", tmp_path / "own.py")
+        module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, "own", module)
+        exec((tmp_path / "own.py").read_text(), vars(module))
+        return module
+
+    def version(module):
+        return code_version(module.CachedOwnModel())
+
+    first = version(load())
+    assert first == version(load())
+    changed_while_running = load()
+    changed_while_running.LEVEL = 7
+    others = [version(changed_while_running), version(load(level=2)), version(load(operator="-"))]
+    assert len({first, *others, code_version(Baseline()), None}) == 6
+
+
+def test_a_class_without_source_is_not_cached(cache):
+    typed_at_a_prompt = type("TypedAtAPrompt", (Model,), {"__module__": "builtins"})
+    assert code_version(typed_at_a_prompt()) is None
+    cache.put(None, 1)
+    assert cache.get(None) is None
+    assert not cache.folder.exists()
+
+
+def test_a_fitted_model_returns_without_its_history_being_stored(cache):
+    ratings = planted_ratings()
+    model = Baseline().fit(ratings)
+    assert cache.get("job") is None
+    cache.put("job", model, {"history": ratings})
+    again = JobCache(cache.folder, 1e6).get("job", {"history": ratings})
+    assert again.history_ is ratings
+    assert again.user_bias_.flags.writeable
+    np.testing.assert_array_equal(again.predict(ratings.pairs), model.predict(ratings.pairs))
+    [entry] = entries(cache)
+    assert entry.stat().st_size < ratings.values.nbytes
+    assert not (entry.stat().st_mode | cache.folder.stat().st_mode) & 0o077
+
+
+def test_a_damaged_entry_is_never_a_wrong_answer(cache):
+    value = [np.arange(2000), np.arange(3)]
+    cache.put("job", value)
+    [entry] = entries(cache)
+    data = entry.read_bytes()
+    for damaged in b"", data[:-1], data[:9000], data.replace(b"(2000,)", b"(1000,)"):
+        entry.write_bytes(damaged)
+        assert cache.get("job") is None
+    for at in [*range(0, 600, 3), 9000, *range(len(data) - 400, len(data), 3)]:
+        entry.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+        found = cache.get("job")
+        assert found is None or fingerprint(found) == fingerprint(value)
+
+
+def test_the_least_recently_used_go_first_and_other_files_stay(cache):
+    cache.folder.mkdir()
+    own = cache.folder / "holiday.npz"
+    own.write_bytes(bytes(2_000_000))
+    os.utime(own, (0, 0))
+    for key in "abcd":
+        cache.put(key, np.zeros(30_000))
+    for entry in entries(cache):
+        os.utime(entry, (1, 1))
+    cache.get("a")
+    cache.get("c")
+    cache.put("e", np.zeros(30_000))
+    cache.put("too big", np.zeros(200_000))
+    assert [key for key in [*"abcde", "too big"] if cache.get(key) is not None] == ["a", "c", "e"]
+    assert own.exists()
+
+
+def test_a_put_with_room_to_spare_does_not_list_the_folder(cache, monkeypatch):
+    cache.put("first", 1)
+    monkeypatch.setattr(JobCache, "_evict", pytest.fail)
+    cache.put("second", 2)
+    assert cache.get("second") == 2
+
+
+def test_trouble_never_fails_a_run(cache, tmp_path, full_disk):
+    cache.put("unsaveable", object())
+    with full_disk():
+        cache.put("no room", np.zeros(10_000))
+    assert entries(cache) == []
+    (tmp_path / "file").touch()
+    blocked = JobCache(tmp_path / "file" / "cache", 1e6)
+    blocked.put("job", 1)
+    assert blocked.get("job") is None
+
+
+def test_processes_share_a_cache_within_its_bound(cache, in_processes):
+    code = (
+        f"jobs = cache.JobCache({str(cache.folder)!r}, 1e6)\n"
+        "for n in np.random.default_rng({seed}).integers(20, size=60):\n"
+        "    found = jobs.get(str(n))\n"
+        "    assert found is None or (found == n).all()\n"
+        "    jobs.put(str(n), np.full(10_000, n))"
+    )
+    assert in_processes(*(code.format(seed=seed) for seed in range(3))) == [0, 0, 0]
+    assert 5e5 < sum(entry.stat().st_size for entry in entries(cache)) <= 1e6
+
+
+def test_the_environment_places_bounds_and_disables_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BLEND_CACHE_DIR", str(tmp_path))
+    monkeypatch.delenv("BLEND_CACHE_GB", raising=False)
+    assert (JobCache().folder, JobCache().max_bytes) == (tmp_path, 5e9)
+    JobCache().put("before", 1)
+    monkeypatch.setenv("BLEND_CACHE_GB", "0")
+    JobCache().put("after", 1)
+    assert JobCache().get("before") is None
+    assert len(entries(JobCache())) == 1
+    monkeypatch.setenv("BLEND_CACHE_GB", "lots")
+    with pytest.raises(BlendError, match="BLEND_CACHE_GB is 'lots'"):
+        JobCache()

@@ -1,0 +1,93 @@
+"""What every model must do. A model's test class inherits `ModelSuite` and sets `model` and `max_rmse`."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from planted import START, hold_out, planted_ratings, rmse
+
+from base_models import NO_TIME, UNKNOWN, Pairs, Ratings
+from base_models.core.state import State, flatten, restore
+from base_models.core.threads import thread_budget
+
+TRAIN, TEST = hold_out(planted_ratings(levels=5))
+
+
+class ModelSuite:
+    model = None
+    max_rmse = None
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def fitted(cls):
+        return cls.model.unfitted().fit(TRAIN)
+
+    def test_learns_planted_ratings(self, fitted):
+        assert rmse(fitted, TEST) < self.max_rmse
+
+    def test_unrated_codes_share_the_cold_path(self, fitted):
+        user, item = TRAIN.n_users - 1, TRAIN.n_items - 1
+        unrated = fitted.forecast(Pairs.of([user, 1, user], [1, item, item], [START] * 3))
+        unknown = fitted.predict(Pairs.of([UNKNOWN, 1, UNKNOWN], [1, UNKNOWN, UNKNOWN], [START] * 3))
+        np.testing.assert_array_equal(unrated.values, unknown)
+        assert not unrated.covered.any()
+        assert all(np.isfinite(signal).all() for signal in unrated.signals.values())
+
+    def test_no_pairs_give_no_predictions(self, fitted):
+        assert fitted.predict(Pairs.of([], [])).shape == (0,)
+
+    def test_a_prediction_ignores_the_other_rows(self, fitted):
+        rows = np.random.default_rng(0).permutation(len(TEST))[:37]
+        np.testing.assert_array_equal(fitted.predict(TEST.pairs.take(rows)), fitted.predict(TEST.pairs)[rows])
+
+    @pytest.mark.parametrize("time", [NO_TIME, 0, START + 100 * 365 * 86_400])
+    def test_undated_and_distant_queries_stay_accurate(self, fitted, time):
+        assert rmse(fitted, replace(TEST, times=np.full(len(TEST), time))) < self.max_rmse + 0.05
+
+    @pytest.mark.parametrize("share", [0.3, 1.0])
+    def test_fits_ratings_that_lack_dates(self, fitted, share):
+        times = np.where(np.random.default_rng(0).random(len(TRAIN)) < share, NO_TIME, TRAIN.times)
+        ratings = Ratings.build(replace(TRAIN.pairs, times=times), TRAIN.values, TRAIN.n_users, TRAIN.n_items)
+        model = self.model.unfitted().fit(ratings)
+        assert rmse(model, TEST) < self.max_rmse + 0.05
+        assert list(model.forecast(TEST.pairs).signals) == list(fitted.forecast(TEST.pairs).signals)
+
+    @pytest.mark.parametrize("users, items", [([1], [1]), ([1, 1, 1], [1, 2, 3]), ([1, 2, 3], [1, 1, 1])])
+    def test_fits_tiny_constant_data(self, users, items):
+        ratings = Ratings.build(Pairs.of(users, items, [START] * len(users)), np.zeros(len(users)), 4, 4)
+        assert np.abs(self.model.unfitted().fit(ratings).predict(Pairs.of([1, 0, 3], [1, 2, 0]))).max() < 1
+
+    @pytest.mark.parametrize("n_threads", [1, 3])
+    def test_threads_do_not_change_the_result(self, fitted, n_threads):
+        with thread_budget(n_threads):
+            again = self.model.unfitted().fit(TRAIN).predict(TEST.pairs)
+        np.testing.assert_array_equal(again, fitted.predict(TEST.pairs))
+
+    def test_restored_state_predicts_the_same(self, fitted):
+        tree, arrays = flatten(fitted, {"history": TRAIN})
+        copy = restore(State(json.loads(json.dumps(tree)), [a.copy() for a in arrays]), {"history": TRAIN})
+        np.testing.assert_array_equal(copy.predict(TEST.pairs), fitted.predict(TEST.pairs))
+
+    @pytest.mark.parametrize("side", ["users", "items"])
+    def test_update_learns_newcomers_and_leaves_the_original(self, fitted, side):
+        first_new = int(0.9 * getattr(TRAIN, f"n_{side}"))
+        fresh = getattr(TRAIN, side) >= first_new
+        old = self.model.unfitted().fit(replace(TRAIN.subset(~fresh), **{f"n_{side}": first_new}))
+        theirs = getattr(TEST, side) >= first_new
+        before = old.predict(TEST.pairs.take(~theirs))
+        updated = old.update(TRAIN, fresh)
+        np.testing.assert_array_equal(old.predict(TEST.pairs.take(~theirs)), before)
+        assert rmse(updated, TEST.subset(theirs)) < rmse(fitted, TEST.subset(theirs)) + 0.08
+        assert rmse(updated, TEST.subset(~theirs)) < rmse(old, TEST.subset(~theirs)) + 0.01
+
+    def test_factors_approximate_undated_predictions(self, fitted):
+        if fitted.factors() is None:
+            pytest.skip("not a factor model")
+        users, items = fitted.factors()
+        assert (len(users), len(items)) == (TRAIN.n_users, TRAIN.n_items)
+        products = (users[TEST.users] * items[TEST.items]).sum(axis=1)
+        assert np.abs(products - fitted.predict(TEST.pairs.undated())).mean() < 0.15
+
+    def test_states_a_cost(self):
+        assert min(self.model.cost(TRAIN)) > 0
