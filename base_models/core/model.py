@@ -51,6 +51,8 @@ class Model(Component):
 
     uses_attributes: ClassVar[bool] = False
     """True for a model that predicts unrated users and items from attributes, and so keeps their codes."""
+    cache_version: ClassVar[int | str | None] = None
+    """A class of your own is cached only if its own body sets this. Change it when its results change."""
 
     @property
     def label(self) -> str:

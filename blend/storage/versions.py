@@ -1,7 +1,6 @@
 """Which code produced a result."""
 
 import hashlib
-import inspect
 import platform
 import sys
 from collections.abc import Iterator
@@ -9,15 +8,11 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from types import CodeType, FunctionType
-
-import numpy as np
 
 import base_models
 from base_models.core.component import Component
 
 _LIBRARIES = "rating-blend", "numpy", "scipy", "numba", "polars", "scikit-learn", "lightgbm"
-_OWN_PACKAGES = "base_models", "blend"
 
 
 @cache
@@ -39,60 +34,30 @@ def source_version() -> str:
     return digest.hexdigest()
 
 
-def code_version(component: object) -> str | None:
-    """A hash of the code behind a component, or None if a user's class has no source to read."""
-    try:
-        parts = [source_version(), repr(library_versions()), *_user_code(component, set())]
-    except (OSError, TypeError, ValueError):
-        return None
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+def code_version(component: Component) -> str | None:
+    """A hash of the code behind a component, or None if it uses an outside class with no `cache_version`."""
+    parts: list[object] = [source_version(), library_versions()]
+    for kind in map(type, _components_in(component)):
+        # An inherited version says nothing about the code that the subclass adds.
+        if not _is_built_in(kind) and vars(kind).get("cache_version") is None:
+            return None
+        for base in kind.__mro__:
+            if (declared := vars(base).get("cache_version")) is not None:
+                # The file tells apart two scripts' classes, which are both in `__main__`.
+                file = getattr(sys.modules.get(base.__module__), "__file__", None)
+                parts.append((file, base.__qualname__, declared))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _user_code(thing: object, seen: set[int]) -> Iterator[str]:
-    """The modules that define a user's classes, and the helpers and constants that their methods name."""
-    thing = getattr(thing, "py_func", None) or getattr(thing, "__func__", thing)  # Kernels, static methods.
-    if isinstance(thing, int | float | str | None):
-        yield repr(thing)
-        return
-    if id(thing) in seen:
-        return
-    seen.add(id(thing))
-    parts: list[object] = []
-    if isinstance(thing, Component):
-        parts = [*type(thing).__mro__, *_components_in(list(thing.settings().values()))]
-    elif isinstance(thing, type) and issubclass(thing, Component) and not _is_ours(thing):
-        yield inspect.getsource(sys.modules.get(thing.__module__, thing))
-        parts = [member for name, member in vars(thing).items() if not name.startswith("__")]
-    elif isinstance(thing, FunctionType) and not _is_ours(thing):
-        # The file may have been edited since its import, so the loaded code counts as well as the source.
-        parts = [thing.__code__, *(thing.__defaults__ or ())]
-        parts += [thing.__globals__.get(name) for name in _names_in(thing.__code__)]
-        parts += [cell.cell_contents for cell in thing.__closure__ or ()]
-    elif isinstance(thing, CodeType):
-        yield thing.co_code.hex() + repr(thing.co_names)
-        parts = list(thing.co_consts)
-    elif isinstance(thing, np.ndarray | np.generic):
-        yield hashlib.sha256(thing.tobytes()).hexdigest()
-    elif isinstance(thing, tuple):
-        parts = list(thing)
-    for part in parts:
-        yield from _user_code(part, seen)
-
-
-def _is_ours(thing: type | FunctionType) -> bool:
-    return str(thing.__module__).partition(".")[0] in _OWN_PACKAGES
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for nested in code.co_consts:
-        if isinstance(nested, CodeType):
-            yield from _names_in(nested)
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith(("base_models.", "blend."))
 
 
 def _components_in(value: object) -> Iterator[Component]:
+    """Every component in `value`, including those in another's settings."""
     if isinstance(value, Component):
         yield value
-    elif isinstance(value, list | tuple | dict):
+        value = value.settings()
+    if isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _components_in(item)

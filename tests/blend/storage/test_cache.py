@@ -1,29 +1,15 @@
-import importlib.util
 import os
 import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
 from planted import planted_ratings
 
-from base_models import Baseline, Model
+from base_models import Baseline, Model, ResidualKNN
 from base_models.core.errors import BlendError
+from blend import Blend, generate_ratings
 from blend.storage.cache import JobCache, code_version, fingerprint
-
-OWN_MODEL = """
-import numpy as np
-from base_models import Model
-
-LEVEL = {level}
-
-def helper(n):
-    return np.full(n, LEVEL) {operator} 1
-
-class CachedOwnModel(Model):
-    def _predict(self, pairs):
-        return helper(len(pairs))
-"""
-
 
 def entries(cache):
     return list(cache.folder.glob("*.blend-job"))
@@ -46,29 +32,59 @@ def test_fingerprints_follow_content_alone():
     assert len({fingerprint(thing) for thing in things}) == len(things)
 
 
-def test_the_code_version_follows_a_users_code(tmp_path, monkeypatch):
-    def load(level=1, operator="+"):
-        (tmp_path / "own.py").write_text(OWN_MODEL.format(level=level, operator=operator))
-        spec = importlib.util.spec_from_file_location("own", tmp_path / "own.py")
-        module = importlib.util.module_from_spec(spec)
-        monkeypatch.setitem(sys.modules, "own", module)
-        exec((tmp_path / "own.py").read_text(), vars(module))
-        return module
+def test_a_users_model_is_fitted_again_unless_its_version_vouches_for_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BLEND_CACHE_DIR", str(tmp_path))
+    helpers = ModuleType("helpers")
 
-    def version(module):
-        return code_version(module.CachedOwnModel())
+    class CallsAModule(Model):
+        def _fit(self, ratings):
+            self.level_ = helpers.level()
 
-    first = version(load())
-    assert first == version(load())
-    changed_while_running = load()
-    changed_while_running.LEVEL = 7
-    others = [version(changed_while_running), version(load(level=2)), version(load(operator="-"))]
-    assert len({first, *others, code_version(Baseline()), None}) == 6
+        def _predict(self, pairs):
+            return np.full(len(pairs), self.level_)
+
+    def fitted_level(level):
+        helpers.level = lambda: level
+        model = Blend([CallsAModule()], "mean", "random").fit(generate_ratings(300, 20, 20))
+        return model.models_["CallsAModule"].level_
+
+    assert [fitted_level(0.1), fitted_level(0.2)] == [0.1, 0.2]
+    CallsAModule.cache_version = 1
+    assert [fitted_level(0.3), fitted_level(0.4)] == [0.3, 0.3]
+    CallsAModule.cache_version = 2
+    assert fitted_level(0.4) == 0.4
 
 
-def test_a_class_without_source_is_not_cached(cache):
-    typed_at_a_prompt = type("TypedAtAPrompt", (Model,), {"__module__": "builtins"})
-    assert code_version(typed_at_a_prompt()) is None
+def test_every_outside_class_in_a_model_must_declare_its_own_version():
+    class Versioned(Baseline):
+        cache_version = 0
+
+    class FromBuiltIn(Baseline):
+        pass
+
+    class FromVersioned(Versioned):
+        pass
+
+    class AlsoVersioned(Versioned):
+        cache_version = "a"
+
+    for model in FromBuiltIn(), FromVersioned(), ResidualKNN(base=ResidualKNN(base=FromBuiltIn())):
+        assert code_version(model) is None
+    models = Versioned(), AlsoVersioned(), ResidualKNN(base=Versioned())
+    before = {code_version(model) for model in models}
+    Versioned.cache_version = 1
+    assert not before & {None, code_version(Baseline()), *map(code_version, models)}
+    assert code_version(ResidualKNN()) is not None
+
+
+def test_classes_of_one_name_in_two_scripts_are_told_apart(monkeypatch):
+    model = type("InAScript", (Model,), {"__module__": "__main__", "cache_version": 1})()
+    first = code_version(model)
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "another.py", raising=False)
+    assert code_version(model) != first
+
+
+def test_a_key_of_none_is_not_cached(cache):
     cache.put(None, 1)
     assert cache.get(None) is None
     assert not cache.folder.exists()
