@@ -1,8 +1,6 @@
 """The one way that kernels are compiled.
 
 Kernels are serial and release the GIL; `base_models.core.threads` runs them side by side on disjoint blocks.
-numba's cache only watches a kernel's own file, so after editing a kernel that another file calls, delete
-that file's cached `.nbi` and `.nbc` in `__pycache__`.
 """
 
 from collections.abc import Callable
@@ -10,6 +8,8 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+
+from base_models.core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,8 +20,8 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)(function)
     # Where neither the package folder nor home is writable, each process compiles for itself.
-    with suppress(RuntimeError):
-        dispatcher.enable_caching()
+    with suppress(RuntimeError, OSError):
+        dispatcher._cache = KernelCache(function)  # What `enable_caching` does, with our class.
     return cast(Function, dispatcher)
 
 
