@@ -55,10 +55,6 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=256, thread_name_prefix="kernel")  # Threads start on demand.
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
 def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """`[work(task) for task in tasks]` on the job's threads. Nested calls run serially."""
     n_threads = min(thread_count(), len(tasks))
@@ -121,3 +117,13 @@ class _SerialBlas:
 
 
 serial_blas = _SerialBlas()
+
+
+def _reset_after_fork() -> None:
+    """A child has none of its parent's other threads: neither the pool's, nor one that held the lock."""
+    _pool.cache_clear()
+    serial_blas._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_after_fork)
