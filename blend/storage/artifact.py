@@ -6,9 +6,10 @@ Renaming the manifest is therefore the one step that switches versions, and read
 
 import json
 import secrets
+import shutil
 import zlib
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -25,6 +26,7 @@ from blend.storage.atomic import PathLike
 from blend.storage.layout import DATA_FILE, DATA_FOLDER, LOCK, MANIFEST, STATE, data_folders, is_artifact
 from blend.storage.manifest import FORMAT_VERSION, damaged, manifest_text, require_plain, unreadable
 from blend.storage.manifest import read_manifest as read_manifest
+from blend.storage.permissions import PRIVATE_FILE, PRIVATE_FOLDER, copy_permissions
 
 # Every mapping holds a file descriptor, so small arrays are simply read.
 _MAPPED_FROM_BYTES = 1 << 20
@@ -58,6 +60,7 @@ def write_artifact(
     """Save anything that `flatten` takes, with `description` in the manifest.
 
     However often `content` refers to an object in `shared`, it is stored once and loads as one object.
+    A new artifact is private, and one that is saved over keeps its permissions.
     """
     check_artifact_target(folder, inputs)
     common = flatten(dict(shared or {}))
@@ -66,18 +69,42 @@ def write_artifact(
     files: dict[str, bytes | NDArray[Any]] = {STATE: json.dumps(trees).encode()}
     files |= {f"{position}.npy": array for position, array in enumerate(common.arrays + own.arrays)}
 
-    target = atomic.real_path(folder)
-    # An existing folder may be a mount point, or the only writable place, so the work is done inside it.
-    neighbour = target / MANIFEST if target.exists() else target
-    with atomic.explaining_write_errors(folder), atomic.scratch_beside(neighbour) as staged:
+    with _staging(folder) as staged:
         data = staged / f"data-{secrets.token_hex(8)}.v{FORMAT_VERSION}"
-        data.mkdir()
+        data.mkdir(PRIVATE_FOLDER)
         checksums = parallel_map(lambda name: _write_file(data / name, files[name]), list(files))
         text = manifest_text(description, data.name, dict(zip(files, checksums, strict=True)))
         _write_file(staged / MANIFEST, text.encode())
-        atomic.flush(data)
-        atomic.flush(staged)
-        _publish(data, target)
+        _publish(data, atomic.real_path(folder), keep_permissions=True)
+
+
+def copy_artifact(source: PathLike, target: PathLike) -> None:
+    """Copy an artifact byte for byte, whole or not at all, and verify the copy. No model is built.
+
+    The copy gets the source's permissions, less any that an existing `target` lacks.
+    """
+    check_artifact_target(target, [source])
+    origin, place = atomic.real_path(source), atomic.real_path(target)
+    while True:
+        manifest = verify_artifact(source)
+        limit = origin.stat().st_mode & (place.stat().st_mode if place.exists() else 0o777)
+        with _staging(target) as staged:
+            data = staged / manifest["data_folder"]
+            data.mkdir(PRIVATE_FOLDER)
+            try:
+                for name in MANIFEST, *(f"{data.name}/{file}" for file in manifest["checksums"]):
+                    (staged / name).touch(PRIVATE_FILE)
+                    shutil.copyfile(origin / name, staged / name)
+                    atomic.flush(staged / name)
+                verify_artifact(staged)
+                # The contents are limited too, in case an existing folder's mode cannot be changed.
+                _share_like(origin, data, limit)
+            except (FileNotFoundError, BlendError):
+                if read_manifest(source)["data_folder"] != data.name:
+                    continue  # A save overtook this copy.
+                raise BlendError(f"Cannot write {target}: the copy did not match. Check the disk.") from None
+            copy_permissions(origin, place if place.exists() else staged, limit)
+            return _publish(data, place, keep_permissions=False)
 
 
 def read_artifact(folder: PathLike, *, trust: bool = False) -> tuple[Any, dict[str, Any]]:
@@ -112,9 +139,29 @@ def _with_arrays(shared: Mapping[str, object], arrays: list[NDArray[Any]]) -> di
     return {f"array {position}": array for position, array in enumerate(arrays)} | dict(shared)
 
 
+@contextmanager
+def _staging(folder: PathLike) -> Iterator[Path]:
+    """A private folder in which to put a new version of `folder` together."""
+    target = atomic.real_path(folder)
+    # An existing folder may be a mount point, or the only writable place, so the work is done inside it.
+    neighbour = target / MANIFEST if target.exists() else target
+    with atomic.explaining_write_errors(folder), atomic.scratch_beside(neighbour) as staged:
+        yield staged
+
+
+def _share_like(artifact: Path, data: Path, limit: int = 0o777) -> bool:
+    """Give staged `data` and its manifest the permissions of `artifact`'s own. False if a group is lost."""
+    pairs = [(artifact / MANIFEST, data.parent / MANIFEST)]
+    for old in [old for old in data_folders(artifact) if (old / STATE).exists()][:1]:
+        pairs += [(old, data), *((old / STATE, file) for file in data.iterdir())]
+    kept = [copy_permissions(model, path, limit) for model, path in pairs]
+    return all(kept)
+
+
 def _write_file(path: Path, content: bytes | NDArray[Any]) -> dict[str, int]:
     record = {"bytes": 0, "crc32": 0}
-    with path.open("xb") as file:
+    path.touch(PRIVATE_FILE)
+    with path.open("wb") as file:
 
         def write(chunk: bytes) -> None:
             record["bytes"] += file.write(chunk)
@@ -128,7 +175,9 @@ def _write_file(path: Path, content: bytes | NDArray[Any]) -> dict[str, int]:
     return record
 
 
-def _publish(data: Path, target: Path) -> None:
+def _publish(data: Path, target: Path, *, keep_permissions: bool) -> None:
+    atomic.flush(data)
+    atomic.flush(data.parent)
     if not target.exists():
         try:
             atomic.commit(data.parent, target)
@@ -137,7 +186,18 @@ def _publish(data: Path, target: Path) -> None:
             if not (data.exists() and is_artifact(target)):  # Otherwise another save got there first.
                 raise
     with FileLock(target / LOCK):
-        atomic.commit(data, target / data.name)
+        if keep_permissions and not _share_like(target, data):
+            raise BlendError(
+                f"Cannot save over {target}: it is shared with a group that you are not in, which would lose "
+                "access. Save as a member of that group, or set the folder's setgid bit with `chmod g+s`."
+            )
+        copy_permissions(data.parent / MANIFEST, target / LOCK)
+        if (target / data.name) in data_folders(target):  # An earlier copy of this save, perhaps damaged.
+            copy_permissions(data, target / data.name)
+            for file in list(data.iterdir()):
+                atomic.commit(file, target / data.name / file.name)
+        else:
+            atomic.commit(data, target / data.name)
         atomic.commit(data.parent / MANIFEST, target / MANIFEST)
         for old in data_folders(target):
             if old.name != data.name:

@@ -6,13 +6,14 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from base_models.core.errors import BlendError
 from blend.storage.layout import belongs_to_artifact, is_artifact
+from blend.storage.permissions import PRIVATE_FILE, PRIVATE_FOLDER, where_supported
 
 PathLike = str | os.PathLike[str]
 
@@ -27,8 +28,12 @@ def replacing(path: PathLike, inputs: Iterable[object] = ()) -> Iterator[Path]:
     target = real_path(path)
     with explaining_write_errors(path), scratch_beside(target) as scratch:
         temporary = scratch / Path(path).name
+        if target.exists():  # So that a private file stays private even where `chmod` is refused.
+            temporary.touch(target.stat().st_mode & 0o777 | PRIVATE_FILE)
         yield temporary
         flush(temporary)
+        with suppress(FileNotFoundError), where_supported():
+            shutil.copymode(target, temporary)
         commit(temporary, target)
 
 
@@ -97,7 +102,7 @@ def scratch_beside(target: Path) -> Iterator[Path]:
     scratch = Path(tempfile.mkdtemp(SCRATCH_SUFFIX, prefix, target.parent))
     try:
         with FileLock(scratch / _IN_USE):
-            (scratch / "new").mkdir()
+            (scratch / "new").mkdir(PRIVATE_FOLDER)
             yield scratch / "new"
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -113,19 +118,17 @@ def _remove_if_abandoned(scratch: Path) -> None:
 
 
 def commit(finished: Path, target: Path) -> None:
-    """Rename in one step that outlasts a power cut. What is replaced passes on its permissions."""
-    with suppress(FileNotFoundError):
-        shutil.copymode(target, finished)
+    """Rename in one step that outlasts a power cut."""
     finished.replace(target)
     flush(target.parent)
 
 
 def flush(path: Path) -> None:
     """Force a file, or a folder's list of names, onto the disk."""
-    if path.is_dir() and os.name == "nt":
-        return
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    # Windows cannot open a folder, and some mounts cannot sync one.
+    with where_supported() if path.is_dir() else nullcontext():
+        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

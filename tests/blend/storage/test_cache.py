@@ -11,6 +11,7 @@ from base_models.core.errors import BlendError
 from blend import Blend, generate_ratings
 from blend.storage.cache import JobCache, code_version, fingerprint
 
+
 def entries(cache):
     return list(cache.folder.glob("*.blend-job"))
 
