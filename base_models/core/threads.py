@@ -18,6 +18,7 @@ import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that thr
 from threadpoolctl import ThreadpoolController
 
 from base_models.core.arrays import Longs
+from base_models.core.errors import BlendError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -42,8 +43,18 @@ def thread_count() -> int:
 
 @contextmanager
 def thread_budget(n_threads: Budget) -> Iterator[None]:
-    """Let the enclosed work use `n_threads`, or a function's changing answer. None changes nothing."""
-    token = _budget.set(n_threads or _budget.get())
+    """Let the enclosed work use `n_threads`, or as many as a function returns each time it is asked.
+
+    None and -1 keep the current budget, which by default is every core.
+
+    Raises:
+        BlendError: `n_threads` is any other value that is not a positive whole number.
+    """
+    if n_threads is None or n_threads == -1:
+        n_threads = _budget.get()
+    elif not (callable(n_threads) or (isinstance(n_threads, int | np.integer) and n_threads > 0)):
+        raise BlendError(f"The number of jobs is {n_threads!r}. Give at least 1, or -1 for every core.")
+    token = _budget.set(n_threads)
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Jobs on joblib's threads, which all read the one copy of the data."""
+"""Jobs on this machine's threads, which all read the one copy of the data."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -8,9 +8,6 @@ from itertools import chain, islice
 from queue import SimpleQueue
 from typing import Any
 
-from joblib.parallel import ThreadingBackend
-
-from base_models.core.errors import BlendError
 from base_models.core.threads import thread_budget, thread_count
 from blend.runners.machine import Machine
 from blend.runners.runner import Result, Shared, Task
@@ -20,9 +17,8 @@ class LocalRunner:
     """Tasks start in order, and side by side while threads and memory allow."""
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        if n_jobs is not None and n_jobs < 1 and n_jobs != -1:
-            raise BlendError(f"The number of jobs is {n_jobs}. Give at least 1, or -1 for every core.")
-        self.n_threads = thread_count() if n_jobs is None or n_jobs == -1 else n_jobs
+        with thread_budget(n_jobs):
+            self.n_threads = thread_count()
 
     def map(
         self,
@@ -53,8 +49,24 @@ class LocalRunner:
         memory: Callable[[Task], float],
         ordered: bool,
     ) -> Iterator[Result]:
-        # joblib.Parallel draws tasks however slowly results are taken, so its pool is fed by hand.
-        crew = _Crew(work, self.n_threads)
+        machine, abandoned = Machine(self.n_threads), threading.Event()
+        outcomes: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
+
+        def run(position: int, task: Task) -> None:
+            result, error = None, None
+            try:
+                with thread_budget(partial(threads_of, position)):
+                    result = work(task)
+            except BaseException as caught:
+                error = caught
+            machine.release(position)
+            outcomes.put((position, result, error))
+
+        def threads_of(position: int) -> int:
+            if abandoned.is_set():  # This is how a job that is still running stops.
+                raise CancelledError
+            return machine.threads_of(position)
+
         waiting = ((position, task, memory(task)) for position, task in enumerate(tasks))
         upcoming = next(waiting, None)
         finished: dict[int, Result] = {}
@@ -64,60 +76,22 @@ class LocalRunner:
                 admitted = []
                 while upcoming and n_started - n_yielded < 2 * self.n_threads:
                     position, task, n_bytes = upcoming
-                    if not crew.machine.admit(position, n_bytes):
+                    if not machine.admit(position, n_bytes):
                         break
-                    admitted.append((position, task))
+                    # A daemon thread, unlike a pool's, does not hold up the exit after Ctrl-C.
+                    admitted.append(threading.Thread(target=run, args=(position, task), daemon=True))
                     n_started += 1
                     upcoming = next(waiting, None)
                 # Started only now, so that the first does not take the threads of the rest.
-                for position, task in admitted:
-                    crew.start(position, task)
+                for thread in admitted:
+                    thread.start()
                 due = n_yielded if ordered else next(iter(finished), None)
                 if due in finished:
                     n_yielded += 1
                     yield finished.pop(due)
                 else:
-                    finished.update([crew.next_finished()])
+                    position, finished[position], error = outcomes.get()
+                    if error is not None:
+                        raise error
         finally:
-            crew.dismiss()
-
-
-class _Crew:
-    """The threads of one `map`."""
-
-    def __init__(self, work: Callable[[Any], Any], n_threads: int) -> None:
-        self.machine = Machine(n_threads)
-        self._work = work
-        self._outcomes: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
-        self._dismissed = threading.Event()
-        self._pool = ThreadingBackend()
-        self._pool.configure(n_threads)
-
-    def start(self, position: int, task: Any) -> None:
-        self._pool.submit(partial(self._run, position, task), callback=lambda _: None)
-
-    def next_finished(self) -> tuple[int, Any]:
-        position, result, error = self._outcomes.get()
-        if error is not None:
-            raise error
-        return position, result
-
-    def dismiss(self) -> None:
-        """Return at once. A job that is still running stops when it next asks for threads."""
-        self._dismissed.set()
-        self._pool.terminate()
-
-    def _run(self, position: int, task: Any) -> None:
-        result, error = None, None
-        try:
-            with thread_budget(partial(self._threads_of, position)):
-                result = self._work(task)
-        except BaseException as caught:
-            error = caught
-        self.machine.release(position)
-        self._outcomes.put((position, result, error))
-
-    def _threads_of(self, position: int) -> int:
-        if self._dismissed.is_set():
-            raise CancelledError
-        return self.machine.threads_of(position)
+            abandoned.set()

@@ -3,7 +3,22 @@ import signal
 
 import pytest
 
-from base_models.core.threads import parallel_map, serial_blas, thread_budget
+from base_models.core.errors import BlendError
+from base_models.core.threads import core_count, parallel_map, serial_blas, thread_budget, thread_count
+
+
+@pytest.mark.parametrize("n_jobs", [None, -1])
+def test_none_and_minus_one_mean_every_thread_that_is_allowed(n_jobs):
+    with thread_budget(n_jobs):
+        assert thread_count() == core_count()
+    with thread_budget(7), thread_budget(n_jobs):
+        assert thread_count() == 7
+
+
+@pytest.mark.parametrize("n_jobs", [0, -2, 1.5, "2"])
+def test_any_other_number_of_jobs_is_refused(n_jobs):
+    with pytest.raises(BlendError, match="at least 1, or -1"), thread_budget(n_jobs):
+        pass
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

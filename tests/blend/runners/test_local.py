@@ -84,6 +84,7 @@ def test_an_error_or_ctrl_c_surfaces_at_once_and_stops_the_rest(error):
     started, stopped = [], threading.Event()
 
     def work(_, task):
+        assert threading.current_thread().daemon  # Or the process could not exit until the job ended.
         started.append(task)
         if task == 1:
             wait_until(lambda: 0 in started)
