@@ -7,7 +7,7 @@ import numpy as np
 
 from base_models.bayesian_mf.effects import Effect
 from base_models.bayesian_mf.factors import Layout, Vectors
-from base_models.bayesian_mf.low_rank import Stack, truncate
+from base_models.bayesian_mf.low_rank import Samples, truncate
 from base_models.bayesian_mf.noise import Noise
 from base_models.bayesian_mf.normal import new_seed
 from base_models.bayesian_mf.paths import Paths
@@ -16,11 +16,11 @@ from base_models.bayesian_mf.priors import Features, Prior
 from base_models.bayesian_mf.probit import Probit
 from base_models.bayesian_mf.sides import Side
 from base_models.core.arrays import Floats
-from base_models.core.lanes import padded
 from base_models.core.ratings import Ratings
+from base_models.core.simd import padded
 from base_models.core.threads import parallel_map
 
-_HASTE = 2.0
+_OVERSHOOT = 2.0
 
 
 class Chain:
@@ -39,14 +39,16 @@ class Chain:
         self.noise = Noise(ratings, ordinal=self.probit is not None)
         layouts, width = Layout.both(ratings), padded(n_factors + 2)
         self.vectors = [Vectors(layout, width) for layout in layouts]
-        self.priors, self.stacks = [], []
+        self.priors, self.samples = [], []
         for side, (vectors, rng) in enumerate(zip(self.vectors, self.rng.spawn(2), strict=True)):
             vectors.values[:, side] = vectors.means[:, side] = 1
             free = ((np.arange(width) < n_factors + 2) & (np.arange(width) != side)).astype(np.float32)
             prior = Prior(Features.of(ratings, side), free, rng)
             prior.loadings[0][0, side] = 1
             self.priors.append(prior)
-            self.stacks.append(Stack(layouts[side].counts, sum(map(len, prior.loadings)), 2 * width, width))
+            self.samples.append(
+                Samples(layouts[side].counts, sum(map(len, prior.loadings)), 2 * width, width)
+            )
         users = self.vectors[0]
         start = (
             0.1 * self.rng.standard_normal((ratings.n_users, n_factors), np.float32) * users.active[:, None]
@@ -61,7 +63,7 @@ class Chain:
         for side in 1, 0:
             others, precisions = self.vectors[1 - side].values, self.priors[side].precisions
             self.vectors[side].draw(others, precisions, *rows, new_seed(self.rng))
-        parallel_map(lambda side: self.priors[side].draw(self.vectors[side], _HASTE * warming_up), (0, 1))
+        parallel_map(lambda side: self.priors[side].draw(self.vectors[side], _OVERSHOOT * warming_up), (0, 1))
         for position, paths in enumerate(self.paths):
             if paths.by_user or (position + number) % 2:
                 paths.draw(*rows, self.rng)
@@ -78,14 +80,14 @@ class Chain:
     def keep(self) -> None:
         """Add the draw to the average. Conditional means stand in for the vectors, being less noisy."""
         self.n_kept += 1
-        for side, (stack, vectors, prior) in enumerate(
-            zip(self.stacks, self.vectors, self.priors, strict=True)
+        for side, (samples, vectors, prior) in enumerate(
+            zip(self.samples, self.vectors, self.priors, strict=True)
         ):
-            stack.add(vectors.means, prior.loadings, prior.precisions)
+            samples.add(vectors.means, prior.loadings, prior.precisions)
             self.totals["variances", side] += vectors.variances
             self.totals["noise", side] += 1 / self.noise.factors[side] / np.sqrt(self.noise.overall)
-        if self.stacks[0].is_full:
-            truncate(*self.stacks)
+        if self.samples[0].is_full:
+            truncate(*self.samples)
         for position, paths in enumerate(self.paths):
             self.totals["paths", position] += paths.values
             self.totals["path variances", position] += paths.variances
@@ -95,12 +97,12 @@ class Chain:
     def finish(self) -> Posterior:
         """The average of the kept draws. The chain gives up its rows first, to make room."""
         del self.residuals, self.noise
-        truncate(*self.stacks)
+        truncate(*self.samples)
         mean = {key: total / self.n_kept for key, total in self.totals.items()}
         sides = []
-        for side, (stack, prior) in enumerate(zip(self.stacks, self.priors, strict=True)):
-            matrix, covariance = stack.result(self.n_kept)
-            sizes = [len(stack.roots), *map(len, prior.loadings)]
+        for side, (samples, prior) in enumerate(zip(self.samples, self.priors, strict=True)):
+            matrix, covariance = samples.result(self.n_kept)
+            sizes = [len(samples.roots), *map(len, prior.loadings)]
             factors, *loadings = np.split(matrix, np.cumsum(sizes[:-1]))
             sides.append(
                 Side().learn(factors, loadings, covariance, mean["noise", side], mean["variances", side])

@@ -1,18 +1,18 @@
-"""Time effects: for each user, each item or everyone, a sum of Ornstein-Uhlenbeck paths along a clock."""
+"""Time effects: for each user, each item or everyone, a sum of Ornstein-Uhlenbeck paths along an axis."""
 
 import math
 from typing import Literal, Self
 
 import numpy as np
 
-from base_models.bayesian_mf.clocks import (
+from base_models.bayesian_mf.time_axes import (
     POSITION,
-    SITTING,
+    SESSION,
     TIME,
     UNDATED,
     bisect,
     count_user_slots,
-    read_clock,
+    find_slots,
 )
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
 from base_models.core.compiled import kernel
@@ -30,7 +30,9 @@ class Effect(Component, kind="_BayesianEffect"):
 
     owner: Literal["user", "item", "all"]
     clock: int
+    """The axis: `TIME`, `POSITION` or `SESSION`."""
     tick: int
+    """The seconds in a slot of `TIME`. On the other axes, the slots to a doubling of the count."""
     memories: tuple[float, ...]
     """For each path, the slots over which its correlation falls to 1/e."""
 
@@ -46,7 +48,7 @@ class Effect(Component, kind="_BayesianEffect"):
     def locate(self, pairs: Pairs, history: Ratings, fitted: bool) -> tuple[Codes, Longs]:
         """Each pair's owner and slot."""
         owners = {"user": pairs.users, "item": pairs.items}.get(self.owner)
-        slots = read_clock(self.clock, self.tick, pairs, history, fitted)
+        slots = find_slots(self.clock, self.tick, pairs, history, fitted)
         return np.zeros(len(pairs), np.int32) if owners is None else owners, slots
 
     def add(self, owners: Codes, slots: Longs, means: Floats, variances: Floats) -> None:
@@ -68,7 +70,7 @@ def plan_effects(ratings: Ratings) -> list[Effect]:
     effects = [
         Effect(owner="user", clock=TIME, tick=tick, memories=(12 * _HOUR / tick, 100 * DAY / tick)),
         Effect(owner="item", clock=TIME, tick=era, memories=(16,)),
-        Effect(owner="item", clock=SITTING, tick=1, memories=(8,)),
+        Effect(owner="item", clock=SESSION, tick=1, memories=(8,)),
         Effect(owner="all", clock=TIME, tick=DAY, memories=(_INDEPENDENT, 300)),
         Effect(owner="all", clock=POSITION, tick=2, memories=(20,)),
     ]

@@ -8,8 +8,8 @@ from base_models.bayesian_mf.normal import gaussian
 from base_models.bayesian_mf.transpose import TILE, gather_tile
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.compiled import kernel
-from base_models.core.lanes import LANES, load, store, total, zero_rows, zeros
 from base_models.core.ratings import Ratings
+from base_models.core.simd import SIMD_WIDTH, load, store, total, zero_rows, zeros
 from base_models.core.threads import balanced_blocks, run_blocks
 
 RELAXATION = 0.6
@@ -88,7 +88,9 @@ def _draw_vectors(
     longest = 0
     for group in range(start, stop):
         longest = max(longest, starts[group + 1] - starts[group])
-    room = (longest // LANES + 1 | 1) * LANES  # An odd number of cache lines spreads the rows over the cache.
+    room = (
+        longest // SIMD_WIDTH + 1 | 1
+    ) * SIMD_WIDTH  # An odd number of cache lines spreads the rows over the cache.
     design, codes = np.empty((width, room), np.float32), np.zeros(room, np.int32)
     roots, errors = np.empty((1, room), np.float32), np.empty((1, room), np.float32)
     spreads, noise = np.empty(width, np.float32), np.empty(width, np.float32)
@@ -96,9 +98,9 @@ def _draw_vectors(
         if not active[group]:
             continue
         first, count = starts[group], starts[group + 1] - starts[group]
-        length = (count + LANES - 1) // LANES * LANES
-        store(roots, 0, length - LANES, zeros())
-        store(errors, 0, length - LANES, zeros())
+        length = (count + SIMD_WIDTH - 1) // SIMD_WIDTH * SIMD_WIDTH
+        store(roots, 0, length - SIMD_WIDTH, zeros())
+        store(errors, 0, length - SIMD_WIDTH, zeros())
         total_weight = np.float32(0)
         for j in range(np.uint64(count)):
             entry = np.uint64(first) + j
@@ -114,7 +116,7 @@ def _draw_vectors(
         variance = np.float32(0)
         for k in range(width):
             squares = zeros()
-            for at in range(0, length, LANES):
+            for at in range(0, length, SIMD_WIDTH):
                 squares += load(design, k, at) * load(design, k, at)
             curvature = total(squares)
             spreads[k] = np.float32(1) / (curvature + precisions[k]) if precisions[k] else 0
@@ -127,7 +129,7 @@ def _draw_vectors(
                 if precisions[k] == 0:
                     continue
                 slope = zeros()
-                for at in range(0, length, LANES):
+                for at in range(0, length, SIMD_WIDTH):
                     error = load(errors, 0, at) - step * load(design, last, at)
                     store(errors, 0, at, error)
                     slope += error * load(design, k, at)

@@ -1,8 +1,8 @@
 """Folding fresh ratings into a stored posterior.
 
 The stored means already balance the old ratings against the prior. So the *change* is the posterior mean of
-the same model, with a target of 0 on every old row and the surprise on every fresh one. It is found without
-sampling, so that repeated updates add no noise.
+the same model, with a target of 0 on every old row and the fresh_targets on every fresh one. It is found
+without sampling, so that repeated updates add no noise.
 """
 
 import numpy as np
@@ -21,42 +21,42 @@ from base_models.core.ratings import Ratings
 
 _NEWCOMERS, _USERS, _ALL = range(3)
 _ROUNDS = [_NEWCOMERS] * 4 + [_USERS, _ALL, _USERS, _USERS, _USERS, _ALL, _USERS, _USERS]
-"""How far each round reaches. Those whose ratings are largely fresh have most to move, and cost least."""
+"""Who is updated in each round. Newcomers get the most rounds: they move most, and cost least."""
 _MOMENTUM = 0.5
 _CUT_PRIOR_RATINGS = 50.0
-_CAUTION = 0.6
+_PRIOR_VARIANCE_SHARE = 0.6
 """The share of the prior variance allowed, since the other side's means are treated as certain."""
 
 
 def fold_in(old: Posterior, ratings: Ratings, fresh: Mask, before: Ratings) -> Posterior:
     """A posterior that has also learned the `fresh` rows."""
-    news = ratings.subset(fresh)
+    added = ratings.subset(fresh)
     sides = [old.users_.grown(ratings.n_users), old.items_.grown(ratings.n_items)]
-    changes = [_Change(number, sides, news, ratings, before) for number in (0, 1)]
+    changes = [_Change(number, sides, added, ratings, before) for number in (0, 1)]
     start = Posterior().learn(sides, old.effects_, ratings)
     if len(old.edges_):
         cuts = old.cuts_[grown_rows(before.n_users, ratings.n_users)]
         start.learn_link(old.edges_, old.level_values_, cuts, ratings)
-    surprise = _Surprise(start, news, ratings)
+    fresh_targets = _FreshTargets(start, added, ratings)
     all_paths = [Paths(effect, ratings) for effect in old.effects_]
     for paths in all_paths:
         paths.variances = paths.effect.variances_
     residuals, weights = np.zeros(len(ratings), np.float32), np.reciprocal(start.noise(ratings.pairs))
     rows = np.flatnonzero(fresh)
-    residuals[rows] = surprise.latent - surprise.scores
+    residuals[rows] = fresh_targets.latent - fresh_targets.scores
     for reach in _ROUNDS:
         changes[0].solve(reach >= _USERS, residuals, weights)
         changes[1].solve(reach >= _ALL, residuals, weights)
         for paths in all_paths:
             if reach >= (_USERS if paths.by_user else _ALL):
                 paths.solve(residuals, weights)
-        residuals[rows] = surprise.revise(residuals[rows])
+        residuals[rows] = fresh_targets.revise(residuals[rows])
 
-    surprise.revise_noise(residuals[rows])
+    fresh_targets.revise_noise(residuals[rows])
     new = Posterior().learn(sides, [_moved(paths) for paths in all_paths], ratings)
     if len(old.edges_):
-        new.learn_link(old.edges_, old.level_values_, surprise.cuts, ratings)
-    touched = news.user_counts > 0
+        new.learn_link(old.edges_, old.level_values_, fresh_targets.cuts, ratings)
+    touched = added.user_counts > 0
     theirs = touched[ratings.users]
     new.residuals_ = np.empty((len(ratings), 2), np.int8)
     new.residuals_[~theirs] = old.residuals_[~touched[before.users]]
@@ -75,16 +75,16 @@ class _Change:
     """The change in one side's factors, in a basis where its prior is white and its ratings nearly so."""
 
     def __init__(
-        self, number: int, sides: list[Side], news: Ratings, ratings: Ratings, before: Ratings
+        self, number: int, sides: list[Side], added: Ratings, ratings: Ratings, before: Ratings
     ) -> None:
         self.side, self.other = side, other = sides[number], sides[1 - number]
         layouts = Layout.both(ratings)
         variances, axes = np.linalg.eigh(side.covariance_)
-        root = axes * np.sqrt(_CAUTION * variances.clip(0))
+        root = axes * np.sqrt(_PRIOR_VARIANCE_SHARE * variances.clip(0))
         rotation = np.linalg.eigh(root.T @ moments(other.factors_, layouts[1 - number].counts) @ root)[1]
         self.basis = (root @ rotation[:, ::-1]).astype(np.float32)
         self.vectors = Vectors(layouts[number], len(self.basis))
-        n_fresh = (news.user_counts, news.item_counts)[number]
+        n_fresh = (added.user_counts, added.item_counts)[number]
         self.touched = touched = n_fresh > 0
         self.largely_fresh = 4 * n_fresh > layouts[number].counts
         # A newcomer starts at its prior mean. For the others that mean moves with their implicit sets.
@@ -107,16 +107,16 @@ class _Change:
         self.side.variances_[touched] = vectors.variances[touched]
 
 
-class _Surprise:
+class _FreshTargets:
     """The fresh rows' targets on the latent scale, and what they say of their users' noise and cut points."""
 
-    def __init__(self, start: Posterior, news: Ratings, ratings: Ratings) -> None:
-        self.start, self.news, self.counts = start, news, ratings.user_counts
-        self.scores = start.score(news.pairs, ratings, fitted=True).means
-        self.noise = start.noise(news.pairs)
-        self.latent = news.values
+    def __init__(self, start: Posterior, added: Ratings, ratings: Ratings) -> None:
+        self.start, self.added, self.counts = start, added, ratings.user_counts
+        self.scores = start.score(added.pairs, ratings, fitted=True).means
+        self.noise = start.noise(added.pairs)
+        self.latent = added.values
         if len(start.edges_):
-            self.levels = np.searchsorted(start.edges_, news.values, side="right")
+            self.levels = np.searchsorted(start.edges_, added.values, side="right")
             self.cuts = start.cuts_.copy()
             self.latent = self._expected_latent(self.scores)
 
@@ -132,13 +132,13 @@ class _Surprise:
     def revise_noise(self, residuals: Floats) -> None:
         """Under the probit link, a user's cut points have taken up the scale already."""
         if not len(self.start.edges_):
-            users, side = self.news.users, self.start.users_
+            users, side = self.added.users, self.start.users_
             excess = (residuals**2 + side.variances_[users]) / self.noise - 1
             side.noise_ *= 1 + self._sums(excess) / (self.counts + 2 * user_shape(ordinal=False))
 
     def _expected_latent(self, scores: Floats) -> Floats:
         bounds = np.pad(self.cuts, ((0, 0), (1, 1)), constant_values=(-FAR, FAR))
-        floor, ceiling = bounds[self.news.users, self.levels], bounds[self.news.users, self.levels + 1]
+        floor, ceiling = bounds[self.added.users, self.levels], bounds[self.added.users, self.levels + 1]
         spreads = np.sqrt(self.noise, dtype=np.float64)
         low, high = (floor - scores) / spreads, (ceiling - scores) / spreads
         shift = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / (ndtr(high) - ndtr(low) + 1e-12)
@@ -146,8 +146,8 @@ class _Surprise:
 
     def _match_cuts(self, scores: Floats) -> None:
         """Move each user's cuts so that the predicted share of each level nears the observed."""
-        users, touched = self.news.users, self.news.user_counts > 0
-        n_fresh = self.news.user_counts[touched]
+        users, touched = self.added.users, self.added.user_counts > 0
+        n_fresh = self.added.user_counts[touched]
         trust = n_fresh / (self.counts[touched] + _CUT_PRIOR_RATINGS)
         variances = self.noise + self.start.users_.variances_[users]
         mean, square = (
@@ -164,4 +164,4 @@ class _Surprise:
                 self.cuts[:, c] = np.maximum(self.cuts[:, c], self.cuts[:, c - 1] + 1e-4)
 
     def _sums(self, values: Floats | Mask) -> Doubles:
-        return np.asarray(np.bincount(self.news.users, values, self.news.n_users), np.float64)
+        return np.asarray(np.bincount(self.added.users, values, self.added.n_users), np.float64)

@@ -8,7 +8,7 @@ from base_models.core.threads import even_blocks, parallel_map
 _BATCH = 4
 
 
-class Stack:
+class Samples:
     """One side's samples, side by side. Its prior is carried along, to be known in the final basis."""
 
     def __init__(self, counts: Longs, n_loadings: int, rank: int, width: int) -> None:
@@ -51,9 +51,9 @@ class Stack:
         return mean, self.covariance[: self.rank, : self.rank].copy()
 
 
-def truncate(users: Stack, items: Stack) -> None:
-    """Replace the stacks by the balanced singular vectors of their product."""
-    left, right = parallel_map(Stack.gram, (users, items))
+def truncate(users: Samples, items: Samples) -> None:
+    """Replace the samples by the balanced singular vectors of their product."""
+    left, right = parallel_map(Samples.gram, (users, items))
     root = np.linalg.cholesky(right + np.diag(1e-5 * np.diag(right) + 1e-9))
     squares, basis = np.linalg.eigh(root.T @ left @ root)
     squares, basis = squares[::-1][: users.rank], basis[:, ::-1][:, : users.rank]

@@ -12,9 +12,9 @@ from base_models.bayesian_mf.neighbours import SIGNALS, describe_neighbours
 from base_models.bayesian_mf.posterior import Posterior
 from base_models.bayesian_mf.probit import binning_loss, find_edges
 from base_models.core.arrays import Floats, Mask
-from base_models.core.lanes import padded
 from base_models.core.model import Cost, Forecast, Model
 from base_models.core.ratings import Pairs, Ratings
+from base_models.core.simd import padded
 from base_models.core.threads import even_blocks, run_blocks
 
 _MAX_WARM_UP = 20

@@ -1,21 +1,21 @@
-"""What low rank misses: a user's residuals on the items that point the same way as the query's."""
+"""A neighbourhood correction: a user's residuals on the items whose factors are most like the query's."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.bayesian_mf.clocks import bisect
 from base_models.bayesian_mf.sides import moments
+from base_models.bayesian_mf.time_axes import bisect
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
-from base_models.core.lanes import dot, padded
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
+from base_models.core.simd import dot, padded
 
 Bytes = NDArray[np.int8]
 
 SIGNALS = "similar_residual", "closest_residual", "recent_residual", "similar_weight"
 _STEP = 1 / 32
 _MAX_RANK = 48
-_DOUBT_RATINGS = 10
+_SHRINKAGE_RATINGS = 10
 _MAX_COMPARED = 768
 _RECENT_SECONDS = 600
 
@@ -31,8 +31,8 @@ def directions(factors: Floats, counts: Longs) -> Floats:
     vectors = np.zeros((len(factors), padded(len(variances))), np.float32)
     vectors[:, : len(variances)] = centred @ (basis / (variances.clip(0) + 1e-6) ** 0.25)
     squares = np.square(vectors).sum(axis=1)
-    doubt = np.average(squares, weights=counts) * _DOUBT_RATINGS / (counts + 2 * _DOUBT_RATINGS)
-    return np.asarray(vectors * ((counts > 0) / np.sqrt(squares + doubt + 1e-9))[:, None], np.float32)
+    shrinkage = np.average(squares, weights=counts) * _SHRINKAGE_RATINGS / (counts + 2 * _SHRINKAGE_RATINGS)
+    return np.asarray(vectors * ((counts > 0) / np.sqrt(squares + shrinkage + 1e-9))[:, None], np.float32)
 
 
 def to_bytes(residuals: Floats) -> Bytes:

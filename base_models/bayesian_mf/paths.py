@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from base_models.bayesian_mf.clocks import UNDATED
 from base_models.bayesian_mf.effects import Effect
 from base_models.bayesian_mf.normal import gaussian, new_seed
+from base_models.bayesian_mf.time_axes import UNDATED
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.grouping import count_codes, offsets

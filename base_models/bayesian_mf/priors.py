@@ -9,8 +9,8 @@ from base_models.bayesian_mf.factors import RELAXATION, Layout, Vectors
 from base_models.bayesian_mf.normal import gaussian, new_seed
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
-from base_models.core.lanes import LANES, load, store, zero_rows, zeros
 from base_models.core.ratings import Ratings
+from base_models.core.simd import SIMD_WIDTH, load, store, zero_rows, zeros
 
 _SET_POWER = 0.4
 _MEAN_PRECISION = 10.0
@@ -68,24 +68,24 @@ class Prior:
         )
         self.loading_precisions[0] = _MEAN_PRECISION
 
-    def draw(self, vectors: Vectors, haste: float) -> None:
-        """Redraw the prior given the vectors. With `haste` above 0, precisions overshoot to settle sooner."""
+    def draw(self, vectors: Vectors, overshoot: float) -> None:
+        """Redraw the prior given the vectors. An `overshoot` above 0 makes precisions converge sooner."""
         for number, (block, loadings) in enumerate(zip(self.features, self.loadings, strict=True)):
             own, seed = self.loading_precisions[number], new_seed(self.rng)
             used = _draw_loadings(
                 *block, vectors.deviations, self.precisions, loadings, own, RELAXATION, seed
             )
             if number and used:
-                own[:] = self._precisions(own, loadings, used, _LOADING_PRECISION, haste)
+                own[:] = self._precisions(own, loadings, used, _LOADING_PRECISION, overshoot)
         rated = int(vectors.active.sum())
-        drawn = self._precisions(self.precisions, vectors.deviations, rated, _DEVIATION_PRECISION, haste)
+        drawn = self._precisions(self.precisions, vectors.deviations, rated, _DEVIATION_PRECISION, overshoot)
         self.precisions = drawn * self.free
 
-    def _precisions(self, old: Floats, values: Floats, count: int, usual: float, haste: float) -> Floats:
+    def _precisions(self, old: Floats, values: Floats, count: int, usual: float, overshoot: float) -> Floats:
         rates = _HYPER_SHAPE / (usual * self.scale) + np.einsum("ij,ij->j", values, values) / 2
         drawn = self.rng.standard_gamma(_HYPER_SHAPE + count / 2, len(rates)) / rates
-        if count > 200:  # Among fewer, haste would amplify mostly noise.
-            drawn /= np.clip(old / drawn, 0.7, 1.4) ** haste
+        if count > 200:  # With fewer values, overshooting would mostly amplify noise.
+            drawn /= np.clip(old / drawn, 0.7, 1.4) ** overshoot
         return np.asarray(drawn, np.float32)
 
 
@@ -117,7 +117,7 @@ def _draw_loadings(
         if mass == 0:
             continue
         used += 1
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             sums = zeros()
             for j in range(count):
                 sums += entries[j] * load(deviations, members[first + j], k)
@@ -128,7 +128,7 @@ def _draw_loadings(
             noise = jitter * np.sqrt(spread) * gaussian(seed + feature * width + k)
             step[0, k] = np.float32(1 + relaxation) * pull * spread + noise if precisions[k] else 0
             loadings[feature, k] += step[0, k]
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             change = load(step, 0, k)
             for j in range(count):
                 member = members[first + j]

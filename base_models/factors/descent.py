@@ -8,8 +8,8 @@ from pydantic import PositiveFloat, PositiveInt
 
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
-from base_models.core.lanes import LANES, LOOK_AHEAD, dot, load, prefetch, store
 from base_models.core.ratings import Ratings
+from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, dot, load, prefetch, store
 from base_models.factors.grid import Grid
 from base_models.factors.model import FactorModel
 from base_models.factors.ridge import Penalty
@@ -30,11 +30,11 @@ class Epoch(NamedTuple):
     user_steps: Floats
     item_steps: Floats
     max_error: np.float32
-    """A wild outlier pulls no harder than this, or it would throw its factors out."""
+    """Errors are clipped to this, so that one outlier cannot blow up its factors."""
 
 
 class DescentModel(FactorModel, kind="_DescentModel"):
-    """A factor model whose steps fade out over `n_epochs`, so that a run of any length ends settled."""
+    """A factor model whose steps fade out over `n_epochs`, so that a run of any length converges."""
 
     n_epochs: PositiveInt = _USUAL_EPOCHS
     learning_rate: PositiveFloat = 0.11
@@ -53,15 +53,15 @@ class DescentModel(FactorModel, kind="_DescentModel"):
     def _epochs(self, ratings: Ratings) -> Iterator[Epoch]:
         """The caller trains each epoch and records its RMSE in `curve_`."""
         user_penalty, item_penalty = self._penalties(ratings)
-        users, items = _Pace.of(ratings.user_counts), _Pace.of(ratings.item_counts)
-        # Runs of any length cover the same distance, short of steps that would be too coarse.
-        # One that falls short has less time to learn noise, and so needs less of a penalty.
-        haste = min(_USUAL_EPOCHS / self.n_epochs, 1.5)
-        reach = haste * self.n_epochs / _USUAL_EPOCHS
-        # On a skewed scale large errors are no outliers: they pull in full, and the steps shrink to suit.
+        users, items = _RowRates.of(ratings.user_counts), _RowRates.of(ratings.item_counts)
+        # Fewer epochs get a higher learning rate, up to 1.5 times, so that the steps add up to the same.
+        # A run too short for that has less time to learn noise, and so needs a smaller penalty.
+        speedup = min(_USUAL_EPOCHS / self.n_epochs, 1.5)
+        progress = speedup * self.n_epochs / _USUAL_EPOCHS
+        # On a skewed scale large errors are normal: they are not clipped, and the rate is lowered instead.
         sample = ratings.values[:: len(ratings) // 20_000 + 1]
         max_error = np.float32(max(np.quantile(np.abs(sample), 0.999), _ORDINARY_ERROR))
-        first_rate = self.learning_rate * haste * _ORDINARY_ERROR / max_error
+        first_rate = self.learning_rate * speedup * _ORDINARY_ERROR / max_error
         self.curve_ = np.ones(self.n_epochs)
         for number in range(self.n_epochs):
             rate = first_rate * (0.01 + 0.99 * (1 - number / self.n_epochs) ** 2.4)
@@ -70,10 +70,10 @@ class DescentModel(FactorModel, kind="_DescentModel"):
             yield Epoch(number, rate, user_steps, item_steps, max_error)
             if not self.curve_[number] < _RUNAWAY_RMSE:
                 raise self._diverged()
-            self._adapt_reg(noise=self.curve_[number] * reach**0.6)
+            self._adapt_reg(noise=self.curve_[number] * progress**0.6)
 
 
-class _Pace(NamedTuple):
+class _RowRates(NamedTuple):
     """Each row's multiple of the learning rate. Busy rows take many steps, so they take shorter ones."""
 
     counts: Floats
@@ -81,7 +81,7 @@ class _Pace(NamedTuple):
     bias: Floats
 
     @classmethod
-    def of(cls, counts: Longs) -> "_Pace":
+    def of(cls, counts: Longs) -> "_RowRates":
         n = np.maximum(counts, 1).astype(np.float32)
         factors, bias = np.power(100 / (n + 10), 0.36), np.power(100 / (n + 4), 0.7)
         return cls(n, factors, np.float32(0.17) * bias)
@@ -124,7 +124,7 @@ def _descend(
         item_bias[item] = item_steps[item, BIAS_KEEP] * item_bias[item] + item_steps[item, BIAS_GAIN] * error
         user_gain, user_keep = user_steps[user, GAIN] * error, user_steps[user, KEEP]
         item_gain, item_keep = item_steps[item, GAIN] * error, item_steps[item, KEEP]
-        for k in range(0, user_factors.shape[1], LANES):
+        for k in range(0, user_factors.shape[1], SIMD_WIDTH):
             prefetch(user_factors, next_user, k)
             prefetch(item_factors, next_item, k)
             p, q = load(user_factors, user, k), load(item_factors, item, k)

@@ -14,14 +14,14 @@ from pydantic import PositiveFloat
 
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
-from base_models.core.lanes import LANES, load, store, zero_rows, zeros
 from base_models.core.ratings import Ratings
+from base_models.core.simd import SIMD_WIDTH, load, store, zero_rows, zeros
 from base_models.core.threads import parallel_map
 from base_models.factors.descent import GAIN, KEEP, DescentModel, Epoch
 
 
 class ImplicitModel(DescentModel, kind="_ImplicitModel"):
-    """`implicit_[block]` is `LANES` columns of y. The blocks are independent, so threads take one each."""
+    """`implicit_[block]` is `SIMD_WIDTH` columns of y. Blocks are independent, so threads take one each."""
 
     implicit_reg: PositiveFloat = 4.0
     """The penalty on each y_j, as a multiple of what `reg` puts on a user with the mean count."""
@@ -36,8 +36,8 @@ class ImplicitModel(DescentModel, kind="_ImplicitModel"):
 
     def _implicit_epochs(self, ratings: Ratings, rng: np.random.Generator) -> Iterator[Epoch]:
         """`_epochs`, with the penalty on the users' factors taken out of each epoch and applied after it."""
-        residuals, n_blocks = self._residuals(ratings), self.user_factors_.shape[1] // LANES
-        width = LANES if residuals is None else 2 * LANES
+        residuals, n_blocks = self._residuals(ratings), self.user_factors_.shape[1] // SIMD_WIDTH
+        width = SIMD_WIDTH if residuals is None else 2 * SIMD_WIDTH
         self.implicit_ = zero_rows(n_blocks * ratings.n_items, width).reshape(n_blocks, -1, width)
         duals, rated = zero_rows(*self.user_factors_.shape), np.flatnonzero(ratings.user_counts)
         penalty = self.implicit_reg * self.mean_counts_[0]
@@ -58,7 +58,7 @@ class ImplicitModel(DescentModel, kind="_ImplicitModel"):
 
     def _each_block(self, work: Callable[..., None], users: Longs, ratings: Ratings, *args: Any) -> None:
         shared = self.user_factors_, users, ratings.by_user.starts, ratings.items, *args
-        parallel_map(lambda n: work(self.implicit_[n], n * LANES, *shared), range(len(self.implicit_)))
+        parallel_map(lambda n: work(self.implicit_[n], n * SIMD_WIDTH, *shared), range(len(self.implicit_)))
 
     def _grow(self, ratings: Ratings, before: Ratings) -> None:
         """A new user starts from z_u."""
@@ -82,7 +82,7 @@ def _implicit_sum(table: Floats, start: int, stop: int, items: Codes, residuals:
     for row in range(np.uint64(start), np.uint64(stop)):
         term = load(table, items[row], 0)
         if residuals is not None:
-            term += load(table, items[row], LANES) * residuals[row]
+            term += load(table, items[row], SIMD_WIDTH) * residuals[row]
             weight += residuals[row] * residuals[row]
         summed += term
     return summed * (1 / np.sqrt(stop - start)), weight / (stop - start)
@@ -129,4 +129,4 @@ def _regress(
             item = items[row]
             store(table, item, 0, load(table, item, 0) + share)
             if residuals is not None:
-                store(table, item, LANES, load(table, item, LANES) + share * residuals[row])
+                store(table, item, SIMD_WIDTH, load(table, item, SIMD_WIDTH) + share * residuals[row])

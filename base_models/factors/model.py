@@ -7,9 +7,9 @@ from pydantic import PositiveFloat, PositiveInt
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.compiled import kernel
-from base_models.core.lanes import dot, zero_rows
 from base_models.core.model import Model
 from base_models.core.ratings import Pairs, Ratings
+from base_models.core.simd import dot, zero_rows
 from base_models.core.threads import even_blocks, run_blocks
 from base_models.factors.ridge import Penalty, Side, solve_rows
 
@@ -98,18 +98,18 @@ class FactorModel(Model, kind="_FactorModel"):
         self.user_bias_ = grown(self.user_bias_, ratings.n_users)
         self.item_bias_ = grown(self.item_bias_, ratings.n_items)
 
-    def _fold_in(self, ratings: Ratings, news: Ratings) -> None:
-        """Regress each side's errors on `news` on the other side, reading no older rating.
+    def _fold_in(self, ratings: Ratings, added: Ratings) -> None:
+        """Regress each side's errors on `added` on the other side, reading no older rating.
 
         A row's older ratings act as a further penalty on its move, so a newcomer gets the plain ridge
-        solution and a well-known row barely stirs. The side that has more to learn goes first.
+        solution and a well-known row barely moves. The side that has more to learn goes first.
         """
         sides, penalties = self._sides(), self._penalties(ratings)
-        older = [total - new for total, new in zip(_counts(ratings), _counts(news), strict=True)]
-        novelty = [(new / (1 + old)).sum() for new, old in zip(_counts(news), older, strict=True)]
+        older = [total - new for total, new in zip(_counts(ratings), _counts(added), strict=True)]
+        novelty = [(new / (1 + old)).sum() for new, old in zip(_counts(added), older, strict=True)]
         for side in (0, 1) if novelty[0] >= novelty[1] else (1, 0):
             own, other, old = sides[side], sides[1 - side], older[side].astype(np.float32)
-            errors = news.with_values(news.values - self._predict(news.pairs))
+            errors = added.with_values(added.values - self._predict(added.pairs))
             groups = errors.by_item if side else errors.by_user
             penalty = penalties[side].scaled(self.reg_)
             evidence = _evidence(other.factors, older[1 - side])

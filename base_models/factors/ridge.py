@@ -6,8 +6,8 @@ import numpy as np
 
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
-from base_models.core.lanes import LANES, LOOK_AHEAD, dot, load, prefetch, store
 from base_models.core.ratings import Groups
+from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, dot, load, prefetch, store
 from base_models.core.threads import balanced_blocks, run_blocks
 
 
@@ -72,17 +72,17 @@ def _solve_rows(
     n_steps: int,
 ) -> float:
     width = factors.shape[1]
-    work = np.zeros((3, width + LANES), np.float32)
+    work = np.zeros((3, width + SIMD_WIDTH), np.float32)
     squares = 0.0
     for row in range(start, stop):
         if starts[row] == starts[row + 1]:
             continue
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             store(work, _DIRECTION, k, load(factors, row, k))
         norm = tolerance = np.float32(0)
         # Pass 0 finds the gradient at the starting point; each later one, the curvature along a direction.
         for step in range(n_steps + 1):
-            for k in range(0, width, LANES):
+            for k in range(0, width, SIMD_WIDTH):
                 store(work, _PRODUCT, k, load(work, _DIRECTION, k) * penalty[row])
             shift = work[_DIRECTION, width] * unit if step else bias[row]
             bias_product = shift * bias_penalty[row]
@@ -93,26 +93,26 @@ def _solve_rows(
                     error += mean + other_bias[other] - values[entry]
                     squares += error * error
                 bias_product += error
-                for k in range(0, width, LANES):
+                for k in range(0, width, SIMD_WIDTH):
                     prefetch(other_factors, upcoming, k)
                     store(work, _PRODUCT, k, load(work, _PRODUCT, k) + load(other_factors, other, k) * error)
             work[_PRODUCT, width] = bias_product * unit if bias_penalty[row] < np.inf else 0
 
             if step == 0:
-                for k in range(0, width + 1, LANES):
+                for k in range(0, width + 1, SIMD_WIDTH):
                     store(work, _GRADIENT, k, load(work, _PRODUCT, k))
             else:
                 length = norm / dot(work, _DIRECTION, work, _PRODUCT)
-                for k in range(0, width, LANES):
+                for k in range(0, width, SIMD_WIDTH):
                     store(factors, row, k, load(factors, row, k) - load(work, _DIRECTION, k) * length)
                 bias[row] -= shift * length
-                for k in range(0, width + 1, LANES):
+                for k in range(0, width + 1, SIMD_WIDTH):
                     store(work, _GRADIENT, k, load(work, _GRADIENT, k) - load(work, _PRODUCT, k) * length)
             previous, norm = norm, dot(work, _GRADIENT, work, _GRADIENT)
             tolerance = max(tolerance, norm * np.float32(1e-8))
             if norm <= tolerance + 1e-20:
                 break
             momentum = norm / previous if step else np.float32(0)
-            for k in range(0, width + 1, LANES):
+            for k in range(0, width + 1, SIMD_WIDTH):
                 store(work, _DIRECTION, k, load(work, _GRADIENT, k) + load(work, _DIRECTION, k) * momentum)
     return squares

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from base_models.baselines.baseline import Baseline
 from base_models.core.arrays import Floats, Mask
-from base_models.core.lanes import zero_rows
 from base_models.core.model import Cost
 from base_models.core.ratings import Ratings
+from base_models.core.simd import zero_rows
 from base_models.factors.als import ALS
 from base_models.factors.ridge import Penalty
 

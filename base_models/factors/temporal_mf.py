@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import PositiveInt
 
 from base_models.core.arrays import Floats
-from base_models.core.lanes import zero_rows
 from base_models.core.model import Cost
 from base_models.core.ratings import Pairs, Ratings
+from base_models.core.simd import zero_rows
 from base_models.core.threads import even_blocks, run_blocks
 from base_models.factors import time_terms as kernels
 from base_models.factors.days import NO_DAY, UserDays, day_of, days_of
@@ -20,7 +20,7 @@ from base_models.factors.model import grown
 from base_models.factors.time_terms import (
     CENTRE,
     DAY_BIAS,
-    DAY_BIAS_PACE,
+    DAY_BIAS_STEP,
     DAY_SCALE,
     FIRST_BIN,
     MEAN_BIN_BIAS,
@@ -31,7 +31,7 @@ from base_models.factors.time_terms import (
     N_FREQUENCIES,
     N_USER_TERMS,
     SCALE,
-    SCALE_PACE,
+    SCALE_STEP,
     Terms,
 )
 
@@ -129,29 +129,29 @@ class TemporalMF(ImplicitModel):
         self.day_terms_[slots[remains]] = old_terms[remains]
         self._centre_users()
 
-    def _fold_in(self, ratings: Ratings, news: Ratings) -> None:
+    def _fold_in(self, ratings: Ratings, added: Ratings) -> None:
         """Each user's scale takes a ridge step first, and each day's bias takes one on what is left."""
-        self._fold_in_scales(ratings, news)
-        super()._fold_in(ratings, news)
+        self._fold_in_scales(ratings, added)
+        super()._fold_in(ratings, added)
         days = self.days_
-        slots = days.find(news.users, days_of(news.times))
-        errors = np.bincount(slots, news.values - self._predict(news.pairs), len(days))
+        slots = days.find(added.users, days_of(added.times))
+        errors = np.bincount(slots, added.values - self._predict(added.pairs), len(days))
         self.day_terms_[:, DAY_BIAS] += (
-            (days.days_ != NO_DAY) * errors / (days.counts_ + DAY_BIAS_PACE.penalty)
+            (days.days_ != NO_DAY) * errors / (days.counts_ + DAY_BIAS_STEP.penalty)
         )
         self._average_days()
 
-    def _fold_in_scales(self, ratings: Ratings, news: Ratings) -> None:
+    def _fold_in_scales(self, ratings: Ratings, added: Ratings) -> None:
         def by_user(values: ArrayLike) -> NDArray[Any]:
-            return np.bincount(news.users, values, news.n_users)
+            return np.bincount(added.users, values, added.n_users)
 
-        appeal = self.item_bias_[news.items]
+        appeal = self.item_bias_[added.items]
         # Centred, so that the scale leaves the user's mean error to the bias.
-        slope = appeal - (by_user(appeal) / np.maximum(news.user_counts, 1))[news.users]
-        older = (ratings.user_counts - news.user_counts) * self.item_bias_.var()
-        errors = news.values - self._predict(news.pairs)
+        slope = appeal - (by_user(appeal) / np.maximum(added.user_counts, 1))[added.users]
+        older = (ratings.user_counts - added.user_counts) * self.item_bias_.var()
+        errors = added.values - self._predict(added.pairs)
         self.user_terms_[:, SCALE] += by_user(slope * errors) / (
-            by_user(slope**2) + older + SCALE_PACE.penalty
+            by_user(slope**2) + older + SCALE_STEP.penalty
         )
 
     def cost(self, ratings: Ratings) -> Cost:

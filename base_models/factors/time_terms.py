@@ -6,7 +6,7 @@ import numpy as np
 
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
-from base_models.core.lanes import LANES, LOOK_AHEAD, dot, load, prefetch, store, total, zeros
+from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, dot, load, prefetch, store, total, zeros
 from base_models.factors.days import NO_DAY, Long, day_of, nearest_slot
 from base_models.factors.descent import BIAS_GAIN, BIAS_KEEP, GAIN, KEEP
 
@@ -20,19 +20,19 @@ N_FREQUENCIES = 6
 MEAN_FREQUENCY_BIAS, MEAN_BIN_BIAS, FIRST_BIN = range(N_FREQUENCIES, N_FREQUENCIES + 3)
 
 
-class Pace(NamedTuple):
+class StepSettings(NamedTuple):
     """A term's multiple of the learning rate, and the penalty on its square, in ratings' worth."""
 
     rate: float
     penalty: float
 
 
-DAY_BIAS_PACE = Pace(0.4, 16.0)
-_DAY_SCALE_PACE = Pace(0.8, 25.0)
-SCALE_PACE = Pace(1.5, 5.0)
-_DRIFT_PACE = Pace(0.5, 3.5)
-_BIN_PACE = Pace(0.15, 250.0)
-_FREQUENCY_PACE = Pace(0.08, 150.0)
+DAY_BIAS_STEP = StepSettings(0.4, 16.0)
+_DAY_SCALE_STEP = StepSettings(0.8, 25.0)
+SCALE_STEP = StepSettings(1.5, 5.0)
+_DRIFT_STEP = StepSettings(0.5, 3.5)
+_BIN_STEP = StepSettings(0.15, 250.0)
+_FREQUENCY_STEP = StepSettings(0.08, 150.0)
 
 
 class Terms(NamedTuple):
@@ -102,11 +102,11 @@ def count_item_terms(items: Codes, terms: Terms) -> Floats:
 
 
 @kernel
-def _moved(term: Any, pull: Any, count: Any, rate: Any, pace: Pace) -> Any:
+def _moved(term: Any, pull: Any, count: Any, rate: Any, settings: StepSettings) -> Any:
     """A step of rate / sqrt(count + 10) on a term whose `count` ratings share its penalty."""
-    n, gain = np.float32(count), rate * np.float32(pace.rate)
+    n, gain = np.float32(count), rate * np.float32(settings.rate)
     root = np.sqrt(n + np.float32(10))
-    return (term * root + gain * pull) * (n / (n * root + gain * np.float32(pace.penalty)))
+    return (term * root + gain * pull) * (n / (n * root + gain * np.float32(settings.penalty)))
 
 
 @kernel
@@ -140,7 +140,7 @@ def descend(
         day, n_that_day, dev = np.int64(days[slot]), np.int64(day_counts[slot]), devs[slot]
         time_bin, frequency = _item_columns(day, n_that_day, calendar, item_terms.shape[1])
         products = zeros()
-        for k in range(0, user_factors.shape[1], LANES):
+        for k in range(0, user_factors.shape[1], SIMD_WIDTH):
             prefetch(user_factors, next_user, k)
             prefetch(drift_factors, next_user, k)
             prefetch(item_factors, next_item, k)
@@ -161,23 +161,23 @@ def descend(
         item_bias[item] = (
             item_steps[item, BIAS_KEEP] * item_bias[item] + item_steps[item, BIAS_GAIN] * by_scale
         )
-        user_terms[user, SCALE] = _moved(user_terms[user, SCALE], by_appeal, n, rate, SCALE_PACE)
-        user_terms[user, DRIFT] = _moved(user_terms[user, DRIFT], error * dev, n, rate, _DRIFT_PACE)
+        user_terms[user, SCALE] = _moved(user_terms[user, SCALE], by_appeal, n, rate, SCALE_STEP)
+        user_terms[user, DRIFT] = _moved(user_terms[user, DRIFT], error * dev, n, rate, _DRIFT_STEP)
         if day != NO_DAY:
             n = n_that_day
-            day_terms[slot, DAY_BIAS] = _moved(day_terms[slot, DAY_BIAS], error, n, rate, DAY_BIAS_PACE)
+            day_terms[slot, DAY_BIAS] = _moved(day_terms[slot, DAY_BIAS], error, n, rate, DAY_BIAS_STEP)
             day_terms[slot, DAY_SCALE] = _moved(
-                day_terms[slot, DAY_SCALE], by_appeal, n, rate, _DAY_SCALE_PACE
+                day_terms[slot, DAY_SCALE], by_appeal, n, rate, _DAY_SCALE_STEP
             )
             at_bin, at_level = (item, time_bin), (item, frequency)
-            item_terms[at_bin] = _moved(item_terms[at_bin], by_scale, item_counts[at_bin], rate, _BIN_PACE)
+            item_terms[at_bin] = _moved(item_terms[at_bin], by_scale, item_counts[at_bin], rate, _BIN_STEP)
             item_terms[at_level] = _moved(
-                item_terms[at_level], error, item_counts[at_level], rate, _FREQUENCY_PACE
+                item_terms[at_level], error, item_counts[at_level], rate, _FREQUENCY_STEP
             )
 
         user_gain, drift_keep = user_steps[user, GAIN] * error, drift_keeps[user]
         item_gain, item_keep = item_steps[item, GAIN] * error, item_steps[item, KEEP]
-        for k in range(0, user_factors.shape[1], LANES):
+        for k in range(0, user_factors.shape[1], SIMD_WIDTH):
             p, d, q = load(user_factors, user, k), load(drift_factors, user, k), load(item_factors, item, k)
             store(user_factors, user, k, p + q * user_gain)
             store(drift_factors, user, k, d * drift_keep + q * (user_gain * dev * drift_keep))

@@ -10,7 +10,7 @@ from base_models.core.compiled import kernel
 from base_models.core.model import Cost
 from base_models.core.ratings import NO_TIME, Ratings
 from base_models.neighbours.knn import ItemKNN, summarise
-from base_models.neighbours.nearest import Clock, Nearest, closeness, seconds_apart
+from base_models.neighbours.nearest import Nearest, TimeDecay, closeness, seconds_apart
 from base_models.neighbours.similarity import SIMILARITY_OF_LEVEL, Levels
 
 _SHARED = 0.4
@@ -57,12 +57,12 @@ class JointKNN(ItemKNN):
         seconds, memory = super().cost(ratings)
         return Cost(seconds + 4e-9 * _table_size(ratings) ** 2, memory + 2.0 * _table_size(ratings) ** 2)
 
-    def _interpolate(self, nearest: Nearest, residuals: Floats, times: Longs, clock: Clock) -> Floats:
+    def _interpolate(self, nearest: Nearest, residuals: Floats, times: Longs, decay: TimeDecay) -> Floats:
         results = summarise(nearest, residuals, 0.0)
         similarities = SIMILARITY_OF_LEVEL ** np.float32(self.power)
         settings = self.reg, self.time_share, self.n_sweeps
         _solve(
-            nearest, residuals, times, clock, self.slots_, self.table_, similarities, *settings, results[0]
+            nearest, residuals, times, decay, self.slots_, self.table_, similarities, *settings, results[0]
         )
         return results
 
@@ -76,7 +76,7 @@ def _solve(
     nearest: Nearest,
     residuals: Floats,
     times: Longs,
-    clock: Clock,
+    decay: TimeDecay,
     slots: Codes,
     table: Levels,
     similarities: Floats,
@@ -89,7 +89,7 @@ def _solve(
     matrix = np.empty((k + 1, k), np.float32)  # Row n of a neighbourhood of n is b.
     gaps, close = np.empty(k, np.float32), np.empty(k, np.float32)
     weights, gradient = np.empty(k, np.float32), np.empty(k, np.float32)
-    slot, boost, share = np.empty(k, np.uint32), np.float32(clock.boost), np.float32(time_share)
+    slot, boost, share = np.empty(k, np.uint32), np.float32(decay.boost), np.float32(time_share)
     for query, n in enumerate(nearest.counts):
         for j in range(n):
             slot[j], weights[j] = slots[nearest.items[query, j]], 0
@@ -105,14 +105,14 @@ def _solve(
                 time = times[query] if j == n else nearest.times[query, j]
                 for m in range(n):
                     gaps[m] = seconds_apart(time, nearest.times[query, m])
-                closeness(gaps, n, clock.rates, close)
+                closeness(gaps, n, decay.rates, close)
                 for m in range(n):
                     matrix[j, m] += relevance * close[m] * (boost * matrix[j, m] + share)
                 if j == n:
                     relevance = np.float32(0)
                     for m in range(n):
                         relevance = max(
-                            relevance, min(close[m] * np.float32(len(clock.rates)), np.float32(1))
+                            relevance, min(close[m] * np.float32(len(decay.rates)), np.float32(1))
                         )
         for j in range(n):
             matrix[j, j] += reg * (1 - _SHARED)

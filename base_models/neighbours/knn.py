@@ -12,7 +12,7 @@ from base_models.core.compiled import kernel
 from base_models.core.model import Cost, Forecast, Model
 from base_models.core.ratings import DAY, Groups, Pairs, Ratings
 from base_models.core.threads import even_blocks, run_blocks
-from base_models.neighbours.nearest import Clock, Lists, Nearest, find_nearest
+from base_models.neighbours.nearest import Lists, Nearest, TimeDecay, find_nearest
 from base_models.neighbours.similarity import SIMILARITY_OF_LEVEL, link_counts, neighbor_lists
 
 Similarity = Literal["agreement", "cosine", "pearson", "shrunk_pearson"]
@@ -119,15 +119,15 @@ class ItemKNN(Model):
         lists = Lists(self.lists_.indptr, self.lists_.indices, self.lists_.data, weights)
         time_rows = self.history_.item_order if self.compares_users and self.time_boost else _SAME_ROWS
         rates = np.reciprocal(self.time_scales, dtype=np.float32)
-        clock = Clock(self.history_.times, time_rows, rates, self.time_boost)
+        decay = TimeDecay(self.history_.times, time_rows, rates, self.time_boost)
         order, results = np.argsort(owners), np.empty((4, len(pairs)), np.float32)
         k = min(self.n_neighbors, self.max_links)
 
         def answer(start: int, stop: int) -> None:
             rows = order[start:stop]
-            nearest = find_nearest(owners[rows], targets[rows], pairs.times[rows], groups, lists, clock, k)
+            nearest = find_nearest(owners[rows], targets[rows], pairs.times[rows], groups, lists, decay, k)
             residuals = self._residuals(owners[rows], groups, nearest)
-            results[:, rows] = self._interpolate(nearest, residuals, pairs.times[rows], clock)
+            results[:, rows] = self._interpolate(nearest, residuals, pairs.times[rows], decay)
 
         run_blocks(answer, even_blocks(len(pairs), 2048))
         correction, weight, spread, best = results
@@ -139,7 +139,7 @@ class ItemKNN(Model):
         offsets = owner_bias[owners, None] + np.float32(self.baseline_.mean_)
         return np.asarray(groups.values.take(nearest.entries) - bias.take(nearest.items) - offsets)
 
-    def _interpolate(self, nearest: Nearest, residuals: Floats, times: Longs, clock: Clock) -> Floats:
+    def _interpolate(self, nearest: Nearest, residuals: Floats, times: Longs, decay: TimeDecay) -> Floats:
         return summarise(nearest, residuals, self.reg)
 
 

@@ -19,7 +19,7 @@ class Lists(NamedTuple):
     weight_of_level: Floats
 
 
-class Clock(NamedTuple):
+class TimeDecay(NamedTuple):
     """A rating made dt seconds from the query has its weight multiplied by 1 + boost * `closeness`."""
 
     times: Longs
@@ -43,7 +43,7 @@ class Nearest(NamedTuple):
 
 
 def find_nearest(
-    users: Codes, items: Codes, times: Longs, by_user: Groups, lists: Lists, clock: Clock, k: int
+    users: Codes, items: Codes, times: Longs, by_user: Groups, lists: Lists, decay: TimeDecay, k: int
 ) -> Nearest:
     """The neighbourhoods of the queries. It is fastest when each user's queries are adjacent."""
     shape = len(users), k
@@ -56,7 +56,7 @@ def find_nearest(
         times=np.empty(shape, np.int64),
     )
     entry_of = np.zeros(len(lists.starts), np.int32)
-    _find(users, items, times, by_user, lists, clock, entry_of, nearest)
+    _find(users, items, times, by_user, lists, decay, entry_of, nearest)
     return nearest
 
 
@@ -99,7 +99,7 @@ def _find(
     times: Longs,
     by_user: Groups,
     lists: Lists,
-    clock: Clock,
+    decay: TimeDecay,
     entry_of: Codes,
     nearest: Nearest,
 ) -> None:
@@ -113,7 +113,7 @@ def _find(
         if query == 0 or user != users[query - 1]:
             for entry in range(first, first + n_rated):
                 entry_of[np.uint32(by_user.others[entry])] = entry + 1
-        dated = clock.boost > 0 and times[query] != NO_TIME
+        dated = decay.boost > 0 and times[query] != NO_TIME
         n_hits, wanted = 0, n_rated if dated else min(k, n_rated)
         for position in range(
             np.uint64(lists.starts[items[query]]), np.uint64(lists.starts[items[query] + 1])
@@ -129,11 +129,11 @@ def _find(
         if dated:
             for hit in range(n_hits):
                 entry = entry_of[neighbors[hits[hit]]] - 1
-                hit_times[hit] = clock.times[clock.rows[entry] if len(clock.rows) else entry]
+                hit_times[hit] = decay.times[decay.rows[entry] if len(decay.rows) else entry]
                 gaps[hit] = seconds_apart(times[query], hit_times[hit])
-            closeness(gaps, n_hits, clock.rates, close)
+            closeness(gaps, n_hits, decay.rates, close)
             for hit in range(n_hits):
-                weights[hit] *= np.float32(1) + np.float32(clock.boost) * close[hit]
+                weights[hit] *= np.float32(1) + np.float32(decay.boost) * close[hit]
 
         if n_hits > k:
             threshold, n_ties, n_kept = _threshold(bits, n_hits, k), k, 0

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import inlined, kernel
-from base_models.core.lanes import LANES, dot, load, store
+from base_models.core.simd import SIMD_WIDTH, dot, load, store
 
 # The rows of a pass's workspace, each a value for every hidden unit.
-_CONTEXT, _DATA, _SAMPLE, _DREAM, _GAP = range(5)
+_CONTEXT, _DATA, _SAMPLE, _RECONSTRUCTION, _DIFFERENCE = range(5)
 N_WORK_ROWS = 5
 
 # The rates of the being-rated rows, and of the hidden and item biases, as shares of that of the weights.
@@ -23,7 +23,7 @@ class Machine(NamedTuple):
     hidden_bias: Floats
     item_bias: Floats
     user_bias: Floats
-    sitting_bias: Floats
+    session_bias: Floats
     hidden: Floats
     """Each user's hidden probabilities less a half."""
 
@@ -34,21 +34,21 @@ class Cases(NamedTuple):
     starts: Longs
     items: Codes
     levels: NDArray[np.uint8]
-    sittings: Codes
+    sessions: Codes
 
 
 class Steps(NamedTuple):
     item_rates: Floats
     item_decays: Floats
     user_rate: float
-    sitting_rate: float
+    session_rate: float
     smoothing: Floats
     """Spreads the gradient of each level to those near it, as the levels are ordered."""
 
 
 @inlined
 def _add(target: Floats, target_row: int, source: Floats, source_row: int, scale: float) -> None:
-    for unit in range(0, target.shape[1], LANES):
+    for unit in range(0, target.shape[1], SIMD_WIDTH):
         store(
             target, target_row, unit, load(target, target_row, unit) + load(source, source_row, unit) * scale
         )
@@ -118,35 +118,35 @@ def learn(
     cases: Cases,
     machine: Machine,
     steps: Steps,
-    pace: float,
+    rate_scale: float,
     clamped: bool,
     rng: np.random.Generator,
     work: Floats,
     chances: Floats,
 ) -> None:
-    """One step of contrastive divergence for each user in turn, with all rates multiplied by `pace`.
+    """One step of contrastive divergence for each user in turn, with all rates multiplied by `rate_scale`.
 
     `clamped` holds the units at `machine.hidden`, which leaves a softmax regression of the levels on them.
     """
-    weights, hidden_bias, item_bias, user_bias, sitting_bias, hidden = machine
-    starts, items, levels, sittings = cases
+    weights, hidden_bias, item_bias, user_bias, session_bias, hidden = machine
+    starts, items, levels, sessions = cases
     n_levels, n_units, smoothing = item_bias.shape[1], work.shape[1], steps.smoothing
     for user in users:
         start, stop = starts[user], starts[user + 1]
         if clamped:
             for unit in range(n_units):
-                work[_DATA, unit] = work[_SAMPLE, unit] = work[_DREAM, unit] = hidden[user, unit]
+                work[_DATA, unit] = work[_SAMPLE, unit] = work[_RECONSTRUCTION, unit] = hidden[user, unit]
         else:
             _infer(user, cases, machine, work)
             for unit in range(n_units):
                 work[_SAMPLE, unit] = 0.5 if rng.random() < work[_DATA, unit] + 0.5 else -0.5
-                work[_DREAM, unit] = work[_CONTEXT, unit]
+                work[_RECONSTRUCTION, unit] = work[_CONTEXT, unit]
 
         scale = _input_scale(stop - start)
         for row in range(start, stop):
             item, first = items[row], items[row] * (n_levels + 1)
             for level in range(n_levels):
-                bias = item_bias[item, level] + user_bias[user, level] + sitting_bias[sittings[row], level]
+                bias = item_bias[item, level] + user_bias[user, level] + session_bias[sessions[row], level]
                 chances[row - start, level] = bias + dot(work, _SAMPLE, weights, first + level)
             _softmax(chances, row - start)
             if not clamped:
@@ -154,27 +154,27 @@ def learn(
                 for level in range(n_levels - 1):
                     draw -= chances[row - start, level]
                     dreamt += draw > 0
-                _add(work, _DREAM, weights, dreamt, scale)
+                _add(work, _RECONSTRUCTION, weights, dreamt, scale)
         if not clamped:
-            _activate(work, _DREAM)
+            _activate(work, _RECONSTRUCTION)
         for unit in range(n_units):
-            work[_GAP, unit] = work[_DATA, unit] - work[_DREAM, unit]
+            work[_DIFFERENCE, unit] = work[_DATA, unit] - work[_RECONSTRUCTION, unit]
 
-        _add(hidden_bias, 0, work, _GAP, _BIAS_RATE * pace * steps.item_rates[items[start]])
+        _add(hidden_bias, 0, work, _DIFFERENCE, _BIAS_RATE * rate_scale * steps.item_rates[items[start]])
         for row in range(start, stop):
             item, first = items[row], items[row] * (n_levels + 1)
-            rate = pace * steps.item_rates[item]
+            rate = rate_scale * steps.item_rates[item]
             kept = 1 / (1 + rate * steps.item_decays[item])
-            _add(weights, first + n_levels, work, _GAP, _CONTEXT_RATE * rate)
+            _add(weights, first + n_levels, work, _DIFFERENCE, _CONTEXT_RATE * rate)
             for level in range(n_levels):
                 seen, expected = smoothing[level, levels[row]], np.float32(0)
                 for other in range(n_levels):
                     expected += smoothing[level, other] * chances[row - start, other]
                 item_bias[item, level] += _BIAS_RATE * rate * (seen - expected)
-                user_bias[user, level] += pace * steps.user_rate * (seen - expected)
-                sitting_bias[sittings[row], level] += pace * steps.sitting_rate * (seen - expected)
-                for unit in range(0, n_units if rate else 0, LANES):
-                    change = load(work, _DATA, unit) * (rate * seen) - load(work, _DREAM, unit) * (
+                user_bias[user, level] += rate_scale * steps.user_rate * (seen - expected)
+                session_bias[sessions[row], level] += rate_scale * steps.session_rate * (seen - expected)
+                for unit in range(0, n_units if rate else 0, SIMD_WIDTH):
+                    change = load(work, _DATA, unit) * (rate * seen) - load(work, _RECONSTRUCTION, unit) * (
                         rate * expected
                     )
                     store(weights, first + level, unit, (load(weights, first + level, unit) + change) * kept)

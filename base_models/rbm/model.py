@@ -9,9 +9,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from base_models.baselines.baseline import Baseline
 from base_models.core.arrays import Doubles, Floats, Longs, Mask
 from base_models.core.grouping import offsets
-from base_models.core.lanes import padded, zero_rows
 from base_models.core.model import Cost, Forecast, Model
 from base_models.core.ratings import Pairs, Ratings
+from base_models.core.simd import padded, zero_rows
 from base_models.core.threads import even_blocks, run_blocks
 from base_models.rbm.machine import (
     N_WORK_ROWS,
@@ -22,12 +22,12 @@ from base_models.rbm.machine import (
     learn,
     level_probabilities,
 )
-from base_models.rbm.sittings import find_sittings, number_sittings
+from base_models.rbm.sessions import find_sessions, number_sessions
 
 _BASELINE_NOISE = 0.7
 """About the variance that a baseline leaves. It converts the baseline's biases to starting logits."""
 
-_SETTLED_SHARE = 0.2
+_MIN_FRESH_SHARE = 0.2
 """An update leaves an item as it is unless more than this share of its ratings is fresh."""
 
 
@@ -36,11 +36,11 @@ class RBM(Model):
 
     h_u = sigmoid(c + scale * sum over the user's ratings of (W_j,level + D_j)) - 1/2, learned by one-step
     contrastive divergence (Salakhutdinov, Mnih and Hinton, "Restricted Boltzmann Machines for Collaborative
-    Filtering", 2007). b_s belongs to the sitting, a run of the user's ratings at most `pause` seconds apart,
+    Filtering", 2007). b_s belongs to the session, a run of the user's ratings at most `pause` seconds apart,
     and is 0 for a query that joins none. Ratings with more than `n_levels` values are binned by quantile.
 
     An unseen user has the units of an empty history, and an unseen item the biases alone. Memory is
-    4 * n_factors bytes for each user and each level of each item, and two bytes for each level of a sitting.
+    4 * n_factors bytes for each user and each level of each item, and two bytes for each level of a session.
     A fit runs on one thread, since every user's step builds on the last.
     """
 
@@ -58,8 +58,8 @@ class RBM(Model):
     def _fit(self, ratings: Ratings) -> None:
         rng = np.random.default_rng(self.random_state)
         self._find_levels(ratings.values)
-        sittings, self.first_rows_ = number_sittings(ratings, self.pause)
-        cases = Cases(ratings.by_user.starts, ratings.items, self._levels(ratings.values), sittings)
+        sessions, self.first_rows_ = number_sessions(ratings, self.pause)
+        cases = Cases(ratings.by_user.starts, ratings.items, self._levels(ratings.values), sessions)
         machine = self._blank_machine(ratings)
         rng.standard_normal(dtype=np.float32, out=machine.weights)
         machine.weights.reshape(ratings.n_items, -1)[:] *= (
@@ -71,27 +71,27 @@ class RBM(Model):
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
         """Infer the units of the users concerned, then fit the fresh ratings with those units held."""
-        sittings, first_rows = number_sittings(ratings, self.pause)
-        continued = find_sittings(ratings.pairs.take(first_rows), before, self.first_rows_, self.pause)
+        sessions, first_rows = number_sessions(ratings, self.pause)
+        continued = find_sessions(ratings.pairs.take(first_rows), before, self.first_rows_, self.pause)
         self.first_rows_ = first_rows
         machine = self._blank_machine(ratings)
-        machine.sitting_bias[1:] = self.sitting_bias_[continued]
+        machine.session_bias[1:] = self.sitting_bias_[continued]
         machine.weights[: len(self.weights_)], machine.hidden_bias[:] = self.weights_, self.hidden_bias_
         machine.hidden[:] = self.hidden_[0]
         users, items = np.flatnonzero(before.user_counts), np.flatnonzero(before.item_counts)
         machine.hidden[users], machine.user_bias[users] = self.hidden_[users], self.user_bias_[users]
         machine.item_bias[items] = self.item_bias_[items]
 
-        levels, news = self._levels(ratings.values), ratings.subset(fresh)
+        levels, added = self._levels(ratings.values), ratings.subset(fresh)
         _infer(
             machine,
-            Cases(ratings.by_user.starts, ratings.items, levels, sittings),
-            np.flatnonzero(news.user_counts),
+            Cases(ratings.by_user.starts, ratings.items, levels, sessions),
+            np.flatnonzero(added.user_counts),
         )
-        shares = news.item_counts / np.maximum(ratings.item_counts, 1)
-        cases = Cases(offsets(news.user_counts), news.items, levels[fresh], sittings[fresh])
+        shares = added.item_counts / np.maximum(ratings.item_counts, 1)
+        cases = Cases(offsets(added.user_counts), added.items, levels[fresh], sessions[fresh])
         rng = np.random.default_rng(self.random_state)
-        self._train(machine, cases, shares * (shares > _SETTLED_SHARE), rng, clamped=True)
+        self._train(machine, cases, shares * (shares > _MIN_FRESH_SHARE), rng, clamped=True)
         self._keep(machine)
 
     def _predict(self, pairs: Pairs) -> Forecast:
@@ -100,8 +100,8 @@ class RBM(Model):
         def expect(start: int, stop: int) -> None:
             block = pairs.take(slice(start, stop))
             chances = self.item_bias_.take(block.items, axis=0) + self.user_bias_.take(block.users, axis=0)
-            sittings = find_sittings(block, self.history_, self.first_rows_, self.pause)
-            chances += self.sitting_bias_.take(sittings, axis=0)
+            sessions = find_sessions(block, self.history_, self.first_rows_, self.pause)
+            chances += self.sitting_bias_.take(sessions, axis=0)
             level_probabilities(block.users, block.items, self.hidden_, self.weights_, chances)
             means = values[start:stop] = (chances * self.level_values_).sum(axis=1)
             spread[start:stop] = np.sqrt((chances * (self.level_values_ - means[:, None]) ** 2).sum(axis=1))
@@ -141,7 +141,7 @@ class RBM(Model):
             hidden_bias=zero_rows(1, self.n_factors),
             item_bias=(np.outer(baseline.item_bias_, slopes) + common).astype(np.float32),
             user_bias=np.outer(baseline.user_bias_, slopes),
-            sitting_bias=np.zeros((len(self.first_rows_) + 1, len(values)), np.float32),
+            session_bias=np.zeros((len(self.first_rows_) + 1, len(values)), np.float32),
             hidden=zero_rows(ratings.n_users, self.n_factors),
         )
 
@@ -154,7 +154,7 @@ class RBM(Model):
             item_rates=(self.learning_rate * item_shares).astype(np.float32),
             item_decays=(self.reg / (self.history_.item_counts + 1)).astype(np.float32),
             user_rate=self.user_learning_rate,
-            sitting_rate=self.sitting_learning_rate,
+            session_rate=self.sitting_learning_rate,
             smoothing=smoothing.astype(np.float32),
         )
         work, chances = (
@@ -163,21 +163,21 @@ class RBM(Model):
         )
         users = np.flatnonzero(counts)
         for epoch in range(self.n_epochs):
-            pace = 2 * (1 - epoch / self.n_epochs)
-            learn(rng.permutation(users), cases, machine, steps, pace, clamped, rng, work, chances)
+            rate_scale = 2 * (1 - epoch / self.n_epochs)
+            learn(rng.permutation(users), cases, machine, steps, rate_scale, clamped, rng, work, chances)
 
     def _keep(self, machine: Machine) -> None:
-        """Store the machine, moving each user's mean sitting into the user's own bias for undated queries."""
-        self.weights_, self.hidden_bias_, self.item_bias_, self.user_bias_, sitting_bias, self.hidden_ = (
+        """Store the machine, moving each user's mean session into the user's own bias for undated queries."""
+        self.weights_, self.hidden_bias_, self.item_bias_, self.user_bias_, session_bias, self.hidden_ = (
             machine
         )
         users = self.history_.users[self.first_rows_]
         shares = np.diff(self.first_rows_, append=len(self.history_)) / self.history_.user_counts[users]
-        for own, sittings in zip(self.user_bias_.T, sitting_bias[1:].T, strict=True):
-            means = np.bincount(users, shares * sittings, len(own))
+        for own, sessions in zip(self.user_bias_.T, session_bias[1:].T, strict=True):
+            means = np.bincount(users, shares * sessions, len(own))
             own += means
-            sittings -= means[users]
-        self.sitting_bias_ = sitting_bias.astype(np.float16)
+            sessions -= means[users]
+        self.sitting_bias_ = session_bias.astype(np.float16)
 
 
 def _infer(machine: Machine, cases: Cases, users: Longs) -> None:

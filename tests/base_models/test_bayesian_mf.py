@@ -9,14 +9,14 @@ from scipy.sparse import csr_array
 
 from base_models import NO_TIME, Pairs, Ratings
 from base_models.bayesian_mf import BayesianMF, effects, normal
-from base_models.bayesian_mf.clocks import POSITION, SITTING, TIME, UNDATED, read_clock
 from base_models.bayesian_mf.effects import Effect, plan_effects
 from base_models.bayesian_mf.factors import Layout, Vectors
-from base_models.bayesian_mf.low_rank import Stack, truncate
+from base_models.bayesian_mf.low_rank import Samples, truncate
 from base_models.bayesian_mf.neighbours import describe_neighbours
 from base_models.bayesian_mf.paths import Paths
 from base_models.bayesian_mf.priors import Features, Prior
 from base_models.bayesian_mf.probit import Probit, find_edges
+from base_models.bayesian_mf.time_axes import POSITION, SESSION, TIME, UNDATED, find_slots
 from base_models.core.ratings import DAY
 from base_models.core.threads import thread_budget
 
@@ -43,11 +43,11 @@ def with_times(ratings, times):
 
 
 def bursty_ratings():
-    """Each user rates in four sittings, and is in another mood in each."""
+    """Each user rates in four sessions, and is in another mood in each."""
     rng, ratings = np.random.default_rng(0), planted_ratings()
-    sittings = 4 * ratings.users + rng.integers(0, 4, len(ratings))
-    moods, times = rng.normal(size=sittings.max() + 1), rng.integers(0, 700 * DAY, sittings.max() + 1)
-    return with_times(standardised(ratings, ratings.values + 0.6 * moods[sittings]), START + times[sittings])
+    sessions = 4 * ratings.users + rng.integers(0, 4, len(ratings))
+    moods, times = rng.normal(size=sessions.max() + 1), rng.integers(0, 700 * DAY, sessions.max() + 1)
+    return with_times(standardised(ratings, ratings.values + 0.6 * moods[sessions]), START + times[sessions])
 
 
 def test_the_normal_tables_match_scipy():
@@ -89,7 +89,7 @@ def test_the_prior_learns_planted_loadings_and_keeps_deviations_current():
     vectors.deviations[:] = values
     prior = Prior(features, np.ones(16, np.float32), rng)
     for _ in range(40):
-        prior.draw(vectors, haste=0)
+        prior.draw(vectors, overshoot=0)
     means = sum(block.times(loadings) for block, loadings in zip(features, prior.loadings, strict=True))
     np.testing.assert_allclose(vectors.deviations, values - means, atol=1e-4)
     np.testing.assert_allclose(prior.loadings[2], planted, atol=0.08)
@@ -117,13 +117,13 @@ def test_a_path_is_the_gaussian_process_mean_at_and_between_nodes(owner):
     np.testing.assert_allclose(means[:, 0], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("clock", [POSITION, SITTING])
-def test_a_held_out_rating_reads_the_clock_that_it_would_as_a_fitted_one(clock):
+@pytest.mark.parametrize("clock", [POSITION, SESSION])
+def test_a_held_out_rating_gets_the_slot_that_it_would_as_a_fitted_one(clock):
     ratings = bursty_ratings()
-    fitted = read_clock(clock, 2, ratings.pairs, ratings, fitted=True)
+    fitted = find_slots(clock, 2, ratings.pairs, ratings, fitted=True)
     for row in 0, 100, 2000:
         held = np.arange(len(ratings)) == row
-        assert read_clock(clock, 2, ratings.pairs.take(held), ratings.subset(~held), False) == fitted[row]
+        assert find_slots(clock, 2, ratings.pairs.take(held), ratings.subset(~held), False) == fitted[row]
 
 
 def test_users_slots_are_no_finer_than_the_dates_or_than_memory_allows(monkeypatch):
@@ -162,7 +162,7 @@ def test_stray_values_do_not_hide_the_levels_and_a_fine_scale_is_binned():
 def test_the_mean_of_rotated_samples_survives_truncation():
     rng = np.random.default_rng(0)
     left, right = rng.normal(size=(30, 3)), rng.normal(size=(20, 3))
-    users, items = Stack(np.arange(25), 5, 6, 3), Stack(np.arange(20), 0, 6, 3)
+    users, items = Samples(np.arange(25), 5, 6, 3), Samples(np.arange(20), 0, 6, 3)
     for _ in range(10):
         rotation = stats.ortho_group.rvs(3, random_state=rng)
         users.add(left[:25] @ rotation, [left[25:] @ rotation], np.full(3, 4.0))

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from model_suite import TEST, TRAIN, ModelSuite
 from planted import START, hold_out, planted_ratings, rmse
-from planted_sittings import moody_ratings
+from planted_sessions import moody_ratings
 from scipy.special import expit, softmax
 
 from base_models import NO_TIME, Pairs, Ratings
 from base_models.core.threads import thread_budget
 from base_models.rbm import RBM
-from base_models.rbm.sittings import find_sittings, number_sittings
+from base_models.rbm.sessions import find_sessions, number_sessions
 
 
 class TestRBM(ModelSuite):
@@ -39,19 +39,19 @@ def test_bins_continuous_ratings(n_levels):
     assert rmse(model, test) < 0.7
 
 
-def test_learns_the_mood_of_a_sitting():
+def test_learns_the_mood_of_a_session():
     train, test = hold_out(moody_ratings())
     assert rmse(RBM().fit(train), test) < rmse(RBM(sitting_learning_rate=0).fit(train), test) - 0.03
 
 
-def test_sittings_end_at_a_pause_and_at_a_new_user():
+def test_sessions_end_at_a_pause_and_at_a_new_user():
     times = [NO_TIME, NO_TIME, START, START + 60, START + 200, START + 200]
     ratings = Ratings.build(Pairs.of([1, 1, 1, 1, 1, 2], [1, 2, 3, 4, 5, 1], times), np.zeros(6), 3, 6)
-    sittings, first_rows = number_sittings(ratings, 60)
-    assert sittings.tolist() == [1, 1, 2, 2, 3, 4]
+    sessions, first_rows = number_sessions(ratings, 60)
+    assert sessions.tolist() == [1, 1, 2, 2, 3, 4]
     times = [NO_TIME, START - 61, START - 60, START + 130, START + 260, START + 60, START]
     queries = Pairs.of([1, 1, 1, 1, 1, 2, 7], [1] * 7, times)
-    assert find_sittings(queries, ratings, first_rows, 60).tolist() == [0, 0, 2, 0, 3, 0, 0]
+    assert find_sessions(queries, ratings, first_rows, 60).tolist() == [0, 0, 2, 0, 3, 0, 0]
 
 
 def test_threads_do_not_change_a_result_of_several_blocks():

@@ -7,7 +7,7 @@ from planted import hold_out, planted_ratings, rmse
 
 from base_models import Baseline, Pairs, Ratings
 from base_models.core.errors import DivergedError
-from base_models.core.lanes import zero_rows
+from base_models.core.simd import zero_rows
 from base_models.core.threads import thread_budget
 from base_models.factors.als import ALS
 from base_models.factors.biased_mf import BiasedMF

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from model_suite import TEST, TRAIN, ModelSuite
 from planted import hold_out, rmse
-from planted_sittings import moody_ratings
+from planted_sessions import moody_ratings
 from scipy.optimize import nnls
 
 from base_models.neighbours import joint_knn
@@ -37,7 +37,7 @@ def test_items_beyond_the_table_are_still_predicted(monkeypatch):
     assert rmse(JointKNN().fit(TRAIN), TEST) < 0.72
 
 
-def test_learns_the_mood_of_a_sitting():
+def test_learns_the_mood_of_a_session():
     train, test = hold_out(moody_ratings())
     assert rmse(JointKNN().fit(train), test) < rmse(JointKNN(time_boost=0).fit(train), test) - 0.03
 

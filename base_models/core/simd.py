@@ -1,8 +1,8 @@
-"""Arithmetic on sixteen floats at a time, for kernels that loop over rows of factors.
+"""SIMD arithmetic on sixteen floats at a time, for kernels that loop over rows of factors.
 
 Left to itself, the compiler spends longer checking a short row's length and overlap than working on it.
-`load` gives a value that `+`, `-` and `*` combine with its like or with a scalar, as one vector
-instruction or a few. It reads C-ordered float32 matrices whose width is a multiple of `LANES`.
+`load` gives a value that `+`, `-` and `*` combine with another such value or with a scalar, as one
+vector instruction or a few. It reads C-ordered float32 matrices whose width is a multiple of `SIMD_WIDTH`.
 """
 
 import operator
@@ -18,31 +18,31 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from base_models.core.arrays import Floats
 from base_models.core.compiled import inlined
 
-LANES = 16
+SIMD_WIDTH = 16
 LOOK_AHEAD = 8
 """How many ratings ahead a kernel prefetches."""
 
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_INDICES = ir.VectorType(ir.IntType(32), LANES)
+_VECTOR = ir.VectorType(ir.FloatType(), SIMD_WIDTH)
+_INDICES = ir.VectorType(ir.IntType(32), SIMD_WIDTH)
 _MATRIX = types.Array(types.float32, 2, "C")
 
 
 def padded(n_columns: int) -> int:
     """The width of a matrix that holds `n_columns`."""
-    return -(-n_columns // LANES) * LANES
+    return -(-n_columns // SIMD_WIDTH) * SIMD_WIDTH
 
 
 def zero_rows(n_rows: int, n_columns: int) -> Floats:
     """A matrix of zeros, padded so that every row starts a cache line."""
     width = padded(n_columns)
-    buffer = np.zeros(n_rows * width + LANES, np.float32)
-    skip = -buffer.ctypes.data // buffer.itemsize % LANES
+    buffer = np.zeros(n_rows * width + SIMD_WIDTH, np.float32)
+    skip = -buffer.ctypes.data // buffer.itemsize % SIMD_WIDTH
     return buffer[skip : skip + n_rows * width].reshape(n_rows, width)
 
 
-_LanesType = type("Lanes", (types.Type,), {"__module__": __name__, "__qualname__": "_LanesType"})
-_lanes = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_VectorType = type("FloatVector", (types.Type,), {"__module__": __name__, "__qualname__": "_VectorType"})
+_vector_type = _VectorType("FloatVector")
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def _address(context: Any, builder: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -52,7 +52,7 @@ def _address(context: Any, builder: Any, matrix: Any, row: Any, column: Any) -> 
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _lanes:
+    if kind == _vector_type:
         return value
     scalar = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(_VECTOR(None), scalar, cgutils.int32_t(0))
@@ -61,16 +61,16 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
 
 def _zeros(_: Any) -> Any:
     """`zeros()` starts a sum."""
-    return _lanes(), lambda *_: _VECTOR(None)
+    return _vector_type(), lambda *_: _VECTOR(None)
 
 
 def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`load(matrix, row, column)` is `matrix[row, column : column + LANES]`."""
+    """`load(matrix, row, column)` is `matrix[row, column : column + SIMD_WIDTH]`."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, *args), align=4)
 
-    return _lanes(_MATRIX, types.intp, types.intp), generate
+    return _vector_type(_MATRIX, types.intp, types.intp), generate
 
 
 def _store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
@@ -79,7 +79,7 @@ def _store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[3], _address(context, builder, *args[:3]), align=4)
 
-    return types.void(_MATRIX, types.intp, types.intp, _lanes), generate
+    return types.void(_MATRIX, types.intp, types.intp, _vector_type), generate
 
 
 def _prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -97,7 +97,7 @@ def _prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 def _total(_: Any, value: Any) -> Any:
-    """`total(value)` adds up the lanes, always in the same order."""
+    """`total(value)` adds up the sixteen floats, always in the same order."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         vector = args[0]
@@ -107,19 +107,19 @@ def _total(_: Any, value: Any) -> Any:
             vector = builder.fadd(*(builder.shuffle_vector(vector, vector, part) for part in (low, high)))
         return builder.extract_element(vector, cgutils.int32_t(0))
 
-    return types.float32(_lanes), generate
+    return types.float32(_vector_type), generate
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     def result_type(left: Any, right: Any) -> Any:
-        return _lanes if _lanes in (left, right) else None
+        return _vector_type if _vector_type in (left, right) else None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = (_as_vector(context, builder, *pair) for pair in zip(args, signature.args, strict=True))
         return getattr(builder, instruction)(*operands)
 
     type_callable(operation)(lambda _: result_type)
-    for kinds in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+    for kinds in (_VectorType, _VectorType), (_VectorType, types.Number), (types.Number, _VectorType):
         lower_builtin(operation, *kinds)(generate)
 
 
@@ -134,6 +134,6 @@ _define(operator.mul, "fmul")
 def dot(left: Floats, left_row: Any, right: Floats, right_row: Any) -> Any:
     """The dot product of a row of each matrix."""
     products = zeros()
-    for k in range(0, left.shape[1], LANES):
+    for k in range(0, left.shape[1], SIMD_WIDTH):
         products += load(left, left_row, k) * load(right, right_row, k)
     return total(products)

@@ -1,4 +1,4 @@
-"""Sittings: runs of one user's ratings with no long pause. They are numbered from 1, and 0 means none."""
+"""Sessions: runs of one user's ratings with no long pause. They are numbered from 1, and 0 means none."""
 
 import numpy as np
 
@@ -7,15 +7,15 @@ from base_models.core.compiled import kernel
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
 
 
-def number_sittings(ratings: Ratings, pause: int) -> tuple[Codes, Codes]:
-    """Each row's sitting, and each sitting's first row. A user's undated ratings make one sitting."""
+def number_sessions(ratings: Ratings, pause: int) -> tuple[Codes, Codes]:
+    """Each row's session, and each session's first row. A user's undated ratings make one session."""
     opens = np.ones(len(ratings), np.bool_)
     opens[1:] = (ratings.users[1:] != ratings.users[:-1]) | (ratings.times[1:] > ratings.times[:-1] + pause)
     return np.cumsum(opens, dtype=np.int32), np.flatnonzero(opens).astype(np.int32)
 
 
-def find_sittings(pairs: Pairs, history: Ratings, first_rows: Codes, pause: int) -> Longs:
-    """The sitting of `history` that each pair would join."""
+def find_sessions(pairs: Pairs, history: Ratings, first_rows: Codes, pause: int) -> Longs:
+    """The session of `history` that each pair would join."""
     rows = _rows_within(pairs.users, pairs.times, history.by_user.starts, history.times, pause)
     return np.searchsorted(first_rows, rows, side="right")
 

@@ -1,4 +1,4 @@
-"""Clocks: the ways in which the moment of a rating becomes a slot on an axis."""
+"""The axes along which time effects vary, and how a rating's time becomes a slot on each."""
 
 import math
 
@@ -13,25 +13,25 @@ TIME = 0
 """Time, in slots of `tick` seconds. The others are counts on a log scale, `tick` slots to a doubling."""
 POSITION = 1
 """How many ratings the user gave earlier."""
-SITTING = 2
+SESSION = 2
 """How many other ratings the user gave within six hours."""
 
 UNDATED = -1
 _EPOCH_SLOT = 1 << 40
-_SITTING_REACH = 6 * 3600
+_SESSION_REACH = 6 * 3600
 
 
-def read_clock(clock: int, tick: int, pairs: Pairs, history: Ratings, fitted: bool) -> Longs:
+def find_slots(axis: int, tick: int, pairs: Pairs, history: Ratings, fitted: bool) -> Longs:
     """Each pair's slot, or `UNDATED`. `fitted` says that the pairs are rows of `history`."""
     slots = np.empty(len(pairs), np.int64)
     columns = pairs.users, pairs.times, history.by_user.starts, history.times
-    run_blocks(_read, even_blocks(len(pairs), 65_536), clock, tick, *columns, int(fitted), slots)
+    run_blocks(_read, even_blocks(len(pairs), 65_536), axis, tick, *columns, int(fitted), slots)
     return slots
 
 
 @kernel
 def count_user_slots(users: Codes, times: Longs, tick: int) -> int:
-    """The number of distinct (user, slot) pairs among sorted rows, on the `TIME` clock."""
+    """The number of distinct (user, slot) pairs among sorted rows, on the `TIME` axis."""
     count, user, end = 0, -1, 0
     for row in range(len(users)):
         if times[row] != NO_TIME and (users[row] != user or times[row] >= end):
@@ -53,7 +53,7 @@ def bisect(values: Longs, low: int, high: int, value: int) -> int:
 def _read(
     start: int,
     stop: int,
-    clock: int,
+    axis: int,
     tick: int,
     users: Codes,
     times: Longs,
@@ -70,10 +70,10 @@ def _read(
         low, high = starts[users[row]], starts[users[row] + 1]
         if row > start and times[row] == times[row - 1] and users[row] == users[row - 1]:
             slots[row] = slots[row - 1]
-        elif clock == TIME:
+        elif axis == TIME:
             slots[row] = _EPOCH_SLOT + time // tick
         else:
-            reach = _SITTING_REACH if clock == SITTING else 0
+            reach = _SESSION_REACH if axis == SESSION else 0
             first = bisect(history, low, high, time - reach)
             amount = bisect(history, first, high, time + reach + 1) - first - fitted if reach else first - low
             slots[row] = int(tick * math.log2(1 + max(amount, 0)))
