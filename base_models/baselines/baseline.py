@@ -16,9 +16,15 @@ from base_models.core.threads import even_blocks, run_blocks
 class Baseline(Model):
     """mean + b_u + b_i, by alternating ridge solutions (Koren, "The BellKor Solution", 2009).
 
-    b_i = sum of (r - mean - b_u) / (item_reg + n_i), and likewise b_u. `method="global_mean"` has no biases
-    and `"item_mean"` predicts each item's plain mean. An unseen user or item has bias 0.
+    b_i = sum of (r - mean - b_u) / (item_reg + n_i), and likewise b_u. An unseen user or item has bias 0.
     Memory is one number per user and item.
+
+    Args:
+        method: "biases", "item_mean" for each item's plain mean, or "global_mean" for no biases.
+        user_reg: Shrinks a user's bias as much as this many ratings at the mean would.
+        item_reg: The same for an item's bias.
+        n_epochs: Rounds of solving for the items and then the users.
+        name, random_state: As in `Model`.
     """
 
     method: Literal["global_mean", "item_mean", "biases"] = "biases"

@@ -52,6 +52,9 @@ class GlobalEffects(Model):
 
     An unseen user or item has no effects, nor has time on an undated pair. Memory is 148 bytes for each
     user and item.
+
+    Args:
+        name, random_state: As in `Model`.
     """
 
     def _fit(self, ratings: Ratings) -> None:

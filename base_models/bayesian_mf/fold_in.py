@@ -1,7 +1,7 @@
 """Folding fresh ratings into a stored posterior.
 
 The stored means already balance the old ratings against the prior. So the *change* is the posterior mean of
-the same model, with a target of 0 on every old row and the fresh_targets on every fresh one. It is found
+the same model, with a target of 0 on every old row and the residual on every fresh one. It is found
 without sampling, so that repeated updates add no noise.
 """
 

@@ -31,23 +31,31 @@ class BayesianMF(Model):
     Items mirror users, and every variance is sampled too. This is Salakhutdinov and Mnih's "Bayesian
     Probabilistic Matrix Factorization" (2008) with the implicit sets of SVD++ moved into the prior.
 
-    Time effects are paths that forget, over seconds to months for a user and over eras for an item. Far from
-    any rating they fade to 0. An undated query gets their average over the user's and the item's ratings.
-    A user or item with no rating gets the mean factors, or those that its attributes predict.
+    Time effects are mean-reverting random walks, which last from seconds to months for a user, and about half
+    the time span for an item. Far from any rating they fade to 0. An undated query gets their average over
+    the user's and the item's ratings. A user or item with no rating gets the mean factors, or those that its
+    attributes predict.
 
     A fit needs about 55 bytes a rating, and twice that where times are fine. Stored are the mean
     factors at twice the sampled rank, the time effects and 2 bytes a rating. `curve_` is single draws' RMSE.
+
+    Args:
+        n_factors: By default 14, or 30 for large, dense data. Time is spent on blocks of 16, two of which are
+            biases.
+        n_epochs: Gibbs sweeps. By default from 400 on small data to 30 on the largest. More never overfit.
+        link: "linear", or "probit", which gives each user cut points between the rating levels. "auto" picks
+            probit for a bounded scale and 20 ratings a user.
+        use_time: Whether to fit the time effects.
+        neighbour_weight: The weight of the user's mean residual on similar items. At 0, predicting is several
+            times faster.
+        name, random_state: As in `Model`.
     """
 
     n_factors: PositiveInt | None = None
-    """By default 14, or 30 for large, dense data. Time is spent on blocks of 16, two of which are biases."""
     n_epochs: PositiveInt | None = None
-    """Sweeps. By default from 400 on small data to 30 on the largest. More never overfit."""
     link: Literal["auto", "linear", "probit"] = "auto"
-    """With "probit", each user has cut points. "auto" picks it for a bounded scale and 20 ratings a user."""
     use_time: bool = True
     neighbour_weight: NonNegativeFloat = 1.0
-    """The weight of the user's mean residual on similar items. At 0, predicting is several times faster."""
 
     uses_attributes: ClassVar[bool] = True
 
@@ -69,7 +77,7 @@ class BayesianMF(Model):
         return chain.finish()
 
     def size(self, ratings: Ratings) -> tuple[int, int]:
-        """The factors and sweeps. Each sweep gains more, and costs less, the smaller the data."""
+        """The numbers of factors and of sweeps that a fit on `ratings` would use."""
         n_rated = int(np.count_nonzero(ratings.user_counts) + np.count_nonzero(ratings.item_counts))
         is_rich = len(ratings) >= max(250_000, 20 * n_rated)
         n_epochs = int(np.clip(200 * (1e6 / (len(ratings) + 10 * n_rated)) ** 0.4, 30, 400))

@@ -19,47 +19,84 @@ _ABSURD = 1e4
 
 @dataclass(frozen=True)
 class Forecast:
-    """Predictions with what the model knows about them."""
+    """Predictions with what the model knows about them.
+
+    Args:
+        values: A prediction for each pair, in standardised units.
+        covered: Whether each pair was predicted without a fallback. Left out, it is true where both the user
+            and the item are known.
+        signals: Extra inputs for the stacker by name, such as a neighbourhood weight: a finite number for
+            each pair. Every fit must give the same names.
+    """
 
     values: Floats
     covered: Mask | None = None
-    """Rows predicted without a fallback. Left out, it is the rows whose user and item are both known."""
     signals: Mapping[str, Floats] = field(default_factory=dict)
-    """Finite per-row hints for the stacker, such as a neighbourhood weight. Names never vary by fit."""
 
 
 class Cost(NamedTuple):
-    """A rough estimate for one fit, used to plan a run."""
+    """A rough estimate for one fit, used to plan a run.
+
+    Args:
+        seconds: The time on one core.
+        memory: Peak bytes beyond the `Ratings` and their groupings.
+    """
 
     seconds: float
-    """On one core."""
     memory: float
-    """Peak bytes beyond the `Ratings` and their groupings."""
 
 
 class Model(Component):
     """A predictor of ratings from integer codes.
 
-    Write `_fit` and `_predict`. Ratings arrive standardised to mean 0 and variance 1, and predictions are
-    not clipped. A user or item that this fit saw no rating of reaches `_predict` as `UNKNOWN`.
-    `history_` is the ratings that were fitted; all models of a blend share one copy.
+    Ratings arrive standardised to mean 0 and variance 1, and predictions are not clipped. A subclass declares
+    its settings as annotated class attributes, and writes these methods:
+
+    - `_fit(ratings)` learns from `Ratings`, and keeps the result in attributes whose names end in `_`.
+    - `_predict(pairs)` returns an array with a prediction for each of the `Pairs`, or a `Forecast`. A user or
+      item that this fit saw no rating of arrives as `UNKNOWN`.
+    - `_update(ratings, fresh, before)` is optional. It gets the arguments of `update` and the earlier
+      history, and must replace learned arrays, never write into them. By default it refits.
+
+    Args:
+        name: The model's name in a blend. By default it is the class name.
+        random_state: The seed of the model's random numbers.
+
+    Attributes:
+        history_: The ratings that were fitted. All models of a blend share one copy.
+        uses_attributes: Set it to True in a class that predicts unrated users and items from attributes.
+            `_predict` then gets their own codes.
+        cache_version: Set it to a number or a text to let the job cache keep the results of your class, and
+            change it whenever they would change. A subclass must set its own.
+
+    Raises:
+        BlendError: A setting is unknown or has an invalid value.
     """
 
     name: str | None = None
-    """The column's name in a blend. By default it is the class name."""
     random_state: int = 0
 
     uses_attributes: ClassVar[bool] = False
-    """True for a model that predicts unrated users and items from attributes, and so keeps their codes."""
     cache_version: ClassVar[int | str | None] = None
-    """A class of your own is cached only if its own body sets this. Change it when its results change."""
 
     @property
     def label(self) -> str:
+        """The model's name in a blend."""
         return self.name or self.kind
 
     def fit(self, ratings: Ratings) -> Self:
-        """Learn from `ratings`, forgetting any earlier fit."""
+        """Learn from `ratings`, forgetting any earlier fit.
+
+        Args:
+            ratings: Standardised ratings.
+
+        Returns:
+            This model.
+
+        Raises:
+            DivergedError: Its predictions of the fitted rows are not finite or are absurdly large.
+            BlendError: `_predict` returned the wrong shape.
+        """
         for name in self.learned():
             delattr(self, name)
         self.history_ = ratings
@@ -68,9 +105,17 @@ class Model(Component):
         return self._checked()
 
     def update(self, ratings: Ratings, fresh: Mask) -> Self:
-        """A copy that has also learned the rows marked `fresh`. This model is left as it is.
+        """Learn further ratings, in a copy. This model is left as it is.
 
-        `ratings` is the whole new history. Old codes keep their meaning, and new ones follow them.
+        Args:
+            ratings: The whole new history. Old codes keep their meaning, and new ones follow them.
+            fresh: True for each row of `ratings` that is new or changed.
+
+        Returns:
+            The updated copy.
+
+        Raises:
+            DivergedError, BlendError: As in `fit`.
         """
         updated = copy.copy(self)
         updated.history_ = ratings
@@ -79,10 +124,32 @@ class Model(Component):
         return updated._checked()
 
     def predict(self, pairs: Pairs) -> Floats:
+        """Predict ratings.
+
+        Args:
+            pairs: Queries, in the codes of the fitted ratings.
+
+        Returns:
+            A prediction for each pair, in standardised units.
+
+        Raises:
+            DivergedError, BlendError: As in `forecast`.
+        """
         return self.forecast(pairs).values
 
     def forecast(self, pairs: Pairs) -> Forecast:
-        """Predict `pairs`. A row's result never depends on the other rows."""
+        """Predict ratings, with their coverage and signals. A row's result never depends on the other rows.
+
+        Args:
+            pairs: Queries, in the codes of the fitted ratings.
+
+        Returns:
+            A `Forecast` whose `covered` is filled in.
+
+        Raises:
+            DivergedError: A prediction is not finite or is absurdly large.
+            BlendError: `_predict` returned the wrong shape.
+        """
         known_user = self.history_.user_counts[pairs.users] > 0
         known_item = self.history_.item_counts[pairs.items] > 0
         if not self.uses_attributes:
@@ -99,19 +166,31 @@ class Model(Component):
         return Forecast(values, covered, forecast.signals)
 
     def factors(self) -> tuple[Floats, Floats] | None:
-        """Matrices with a row per user and per item whose product approximates undated predictions.
+        """The vectors with which top-N lists pick their candidates. Override it in a factor model.
 
-        Biases are included as columns. Top-N lists pick their candidates with them.
+        Returns:
+            A matrix with a row per user and one with a row per item, or None if the model has none. The dot
+            product of two rows approximates the undated prediction, so biases are included as columns.
         """
         return None
 
     def cost(self, ratings: Ratings) -> Cost:
+        """Estimate a fit, to plan for time limits and memory. Override it if the model is slow or large.
+
+        Args:
+            ratings: The ratings that would be fitted.
+
+        Returns:
+            Rough seconds and bytes.
+        """
         return Cost(seconds=1e-6 * len(ratings), memory=32.0 * len(ratings))
 
     def _fit(self, ratings: Ratings) -> None:
+        """Learn from `ratings`, and keep the result in attributes whose names end in `_`."""
         raise NotImplementedError
 
     def _predict(self, pairs: Pairs) -> Floats | Forecast:
+        """A prediction for each of `pairs`, as an array or a `Forecast`."""
         raise NotImplementedError
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:

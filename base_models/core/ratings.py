@@ -20,7 +20,13 @@ DAY = 86_400
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Queries. `times` is epoch seconds, or `NO_TIME` on a row with no date."""
+    """Queries: the (user, item) pairs to predict. `Pairs.of` builds them from any sequences.
+
+    Args:
+        users: Each row's user, as an int32 code.
+        items: Each row's item, as an int32 code.
+        times: Epoch seconds as int64, or `NO_TIME` on a row with no date.
+    """
 
     users: Codes
     items: Codes
@@ -28,7 +34,16 @@ class Pairs:
 
     @classmethod
     def of(cls, users: ArrayLike, items: ArrayLike, times: ArrayLike | None = None) -> Self:
-        """Pairs from any integer sequences, in the layout that kernels are compiled for."""
+        """Pairs from any integer sequences, in the layout that kernels are compiled for.
+
+        Args:
+            users: User codes.
+            items: Item codes.
+            times: Epoch seconds. Left out, no row has a date.
+
+        Returns:
+            A pair for each position.
+        """
         users = _column(users, np.int32)
         times = np.full(len(users), NO_TIME) if times is None else times
         return cls(users, _column(items, np.int32), _column(times, np.int64))
@@ -37,9 +52,11 @@ class Pairs:
         return len(self.users)
 
     def take(self, rows: Mask | Longs | Codes | slice) -> "Pairs":
+        """The pairs at `rows`: a mask, an array of positions or a slice."""
         return Pairs(self.users[rows], self.items[rows], self.times[rows])
 
     def undated(self) -> "Pairs":
+        """The same pairs without their dates."""
         return Pairs.of(self.users, self.items)
 
 
@@ -56,8 +73,13 @@ class Groups(NamedTuple):
 class Ratings:
     """One row per (user, item), sorted by user, time and item. Undated rows come first in each user.
 
-    `n_users` and `n_items` count codes, `UNKNOWN` included; a code may have no rating.
-    The optional attribute matrices have one row per code.
+    `Ratings.build` makes them from rows in any order. The constructor neither sorts nor checks.
+
+    Args:
+        users, items, times: As in `Pairs`.
+        values: Each row's rating, as float32.
+        n_users, n_items: The numbers of codes, `UNKNOWN` included. A code may have no rating.
+        user_features, item_features: Optional sparse matrices of attributes, with a row for each code.
     """
 
     users: Codes
@@ -71,7 +93,20 @@ class Ratings:
 
     @classmethod
     def build(cls, pairs: Pairs, values: ArrayLike, n_users: int, n_items: int) -> Self:
-        """Sort rows given in any order. Of a repeated pair the newest stays, and of equally new the last."""
+        """Sort rows given in any order. A repeated pair keeps its newest row, or on a tie its last.
+
+        Args:
+            pairs: The user, item and time of each rating.
+            values: The ratings.
+            n_users, n_items: The numbers of codes, `UNKNOWN` included.
+
+        Returns:
+            The ratings, without attributes.
+
+        Raises:
+            ValueError: A code is `UNKNOWN` or out of range, or the columns differ in length.
+            BlendError: The times span too long a period to be dates.
+        """
         for codes, n_codes in (pairs.users, n_users), (pairs.items, n_items):
             if len(codes) and not UNKNOWN < codes.min() <= codes.max() < n_codes:
                 raise ValueError(f"Codes of rated users and items must lie in 1..{n_codes - 1}.")
@@ -85,6 +120,7 @@ class Ratings:
 
     @property
     def pairs(self) -> Pairs:
+        """The rows as queries, without their values."""
         return Pairs(self.users, self.items, self.times)
 
     def subset(self, keep: Mask) -> Self:
@@ -93,15 +129,17 @@ class Ratings:
         return replace(self, users=kept.users, items=kept.items, times=kept.times, values=self.values[keep])
 
     def with_values(self, values: Floats) -> Self:
-        """The same pairs with other values, such as residuals."""
+        """The same pairs with other `values`, one for each row, such as residuals."""
         return replace(self, values=values)
 
     @cached_property
     def user_counts(self) -> Longs:
+        """The number of ratings of each user code."""
         return count_codes(self.users, self.n_users)
 
     @cached_property
     def item_counts(self) -> Longs:
+        """The number of ratings of each item code."""
         return count_codes(self.items, self.n_items)
 
     @cached_property
@@ -114,7 +152,7 @@ class Ratings:
 
     @cached_property
     def by_user(self) -> Groups:
-        """The rows as they stand, so any per-row array lines up with it."""
+        """Each user's ratings. The rows keep their order, so any per-row array lines up with it."""
         return Groups(offsets(self.user_counts), self.items, self.values)
 
     @cached_property

@@ -19,6 +19,13 @@ class ALS(FactorModel):
 
     From Zhou et al., "Large-Scale Parallel Collaborative Filtering for the Netflix Prize", 2008. An unseen
     user or item has zero bias and factors. Memory is `n_factors` numbers per user and item.
+
+    Args:
+        n_factors: The length of each vector of factors.
+        n_epochs: Rounds of solving for the users and then the items.
+        reg: The L2 weight per rating on the factors of a user or item with the mean count. None follows the
+            data.
+        name, random_state: As in `Model`.
     """
 
     n_epochs: PositiveInt = 8

@@ -11,8 +11,18 @@ from base_models.factors.ridge import Penalty
 class BiasedMF(DescentModel):
     """mean + b_u + b_i + p_u . q_i (Koren, Bell and Volinsky, "Matrix Factorization Techniques", 2009).
 
-    `biases=False` leaves mean + p_u . q_i. An unseen user or item has zero bias and factors.
+    An unseen user or item has zero bias and factors.
     Memory is `n_factors` numbers per user and item, and 12 bytes a rating while fitting.
+
+    Args:
+        n_factors: The length of each vector of factors.
+        n_epochs: Passes over the ratings. The learning rate fades to almost 0 over them.
+        learning_rate: The first step of a 20-epoch run, for a user or item with 90 ratings. Longer runs, and
+            those with more ratings, take smaller steps.
+        reg: The L2 weight per rating on the factors of a user or item with the mean count. None follows the
+            data.
+        biases: False leaves mean + p_u . q_i.
+        name, random_state: As in `Model`.
     """
 
     biases: bool = True

@@ -38,7 +38,6 @@ class DescentModel(FactorModel, kind="_DescentModel"):
 
     n_epochs: PositiveInt = _USUAL_EPOCHS
     learning_rate: PositiveFloat = 0.11
-    """The first step of a 20-epoch run, for a row with 90 ratings. Longer runs and busier rows step less."""
 
     # Growing from near zero, the strong factors come first, which regularises as much as the penalty does.
     _noise_share: ClassVar[float] = 0.5

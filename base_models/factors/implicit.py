@@ -24,7 +24,6 @@ class ImplicitModel(DescentModel, kind="_ImplicitModel"):
     """`implicit_[block]` is `SIMD_WIDTH` columns of y. Blocks are independent, so threads take one each."""
 
     implicit_reg: PositiveFloat = 4.0
-    """The penalty on each y_j, as a multiple of what `reg` puts on a user with the mean count."""
 
     _own_share: ClassVar[float] = 0.55
     """How free p_u is, against a model without z_u. At 0 there is no p_u."""

@@ -24,7 +24,6 @@ class FactorModel(Model, kind="_FactorModel"):
 
     n_factors: PositiveInt = 64
     reg: PositiveFloat | None = None
-    """The L2 weight per rating on the factors of a row with the mean count. None follows the data."""
 
     _noise_share: ClassVar[float]
     """The default `reg`, as a share of the one that would just stop noise from growing a factor."""

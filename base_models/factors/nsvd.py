@@ -21,6 +21,11 @@ class NSVD(ImplicitModel):
     Asymmetric-SVD (2008). An unseen user or item has zero bias and factors; `update` adds a ridge correction
     to the sum. Memory is `n_factors` numbers per user and three times that per item; fitting adds as much
     again per user and 16 bytes a rating.
+
+    Args:
+        implicit_reg: As in `SVDpp`. The penalty on w_j is four times as large.
+        n_factors, n_epochs, learning_rate, reg: As in `BiasedMF`.
+        name, random_state: As in `Model`.
     """
 
     n_factors: PositiveInt = 48

@@ -21,8 +21,17 @@ class SVD(ALS):
     With `impute` the gaps hold the model's own predictions and `reg` is taken off every singular value:
     soft-impute (Mazumder, Hastie and Tibshirani, 2010). Its fixed point is reached by alternating ridge
     regressions (Hastie et al., "Matrix Completion and Low-Rank SVD via Fast Alternating Least Squares",
-    2015). Without it the gaps are zeros and the decomposition is exact. `centre=False` leaves out the
-    baseline. An unseen user or item has zero bias and factors. Memory is `n_factors` numbers for each.
+    2015). Without it the gaps are zeros and the decomposition is exact. An unseen user or item has zero
+    bias and factors. Memory is `n_factors` numbers for each.
+
+    Args:
+        n_factors: The most singular values to keep.
+        reg: What soft-impute takes off each singular value. None follows the data.
+        impute: Whether to fill the gaps by soft-impute. Without it, `reg` and `n_epochs` play no part in a
+            fit.
+        centre: Whether to subtract the baseline first.
+        n_epochs: Rounds of the alternating regressions.
+        name, random_state: As in `Model`.
     """
 
     n_factors: PositiveInt = 32

@@ -11,6 +11,11 @@ class SVDpp(ImplicitModel):
     From Koren, "Factorization Meets the Neighborhood", 2008. An epoch is linear in the ratings.
     An unseen user or item has zero bias and factors. Memory is `n_factors` numbers per user and twice that
     per item; fitting adds as much again per user and 12 bytes a rating.
+
+    Args:
+        implicit_reg: The penalty on each y_j, as a multiple of what `reg` puts on a user with the mean count.
+        n_factors, n_epochs, learning_rate, reg: As in `BiasedMF`.
+        name, random_state: As in `Model`.
     """
 
     def cost(self, ratings: Ratings) -> Cost:

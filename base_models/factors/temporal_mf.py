@@ -47,10 +47,15 @@ class TemporalMF(ImplicitModel):
     A query with no date gets each term's average over the user's and the item's ratings. An unseen user, item
     or day has zero terms. Memory is twice `n_factors` numbers per user and item, and 16 bytes for each day of
     each user; fitting adds 16 bytes a rating.
+
+    Args:
+        n_bins: The number of equal parts of the time span, in each of which an item has a bias of its own.
+        implicit_reg: As in `SVDpp`.
+        n_factors, n_epochs, learning_rate, reg: As in `BiasedMF`.
+        name, random_state: As in `Model`.
     """
 
     n_bins: PositiveInt = 30
-    """The equal parts of the time span in which an item has a bias of its own."""
 
     def _fit(self, ratings: Ratings) -> None:
         rng = np.random.default_rng(self.random_state)

@@ -30,6 +30,14 @@ class JointKNN(ItemKNN):
 
     A pair with no neighbour gets b_ui. Beyond `ItemKNN`'s memory, A is read from a table of a byte for each
     pair of the most rated items: at most 16 bytes a rating, and 144 MB in all.
+
+    Args:
+        reg: The diagonal of A. Higher shrinks the weights.
+        time_boost: How much closeness in time multiplies an entry.
+        time_share: How much closeness in time adds to an entry.
+        n_sweeps: Passes of coordinate descent for each query.
+        similarity, n_neighbors, shrinkage, power, time_scales, max_links: As in `ItemKNN`.
+        name, random_state: As in `Model`.
     """
 
     power: PositiveFloat = 1.0
@@ -37,7 +45,6 @@ class JointKNN(ItemKNN):
     time_boost: NonNegativeFloat = 2.0
     time_share: NonNegativeFloat = 0.1
     n_sweeps: PositiveInt = 3
-    """Passes of coordinate descent for each query."""
 
     def _fit(self, ratings: Ratings) -> None:
         super()._fit(ratings)

@@ -34,11 +34,21 @@ class ItemKNN(Model):
     - `shrunk_pearson`: that times (n - 1) / (n - 1 + shrinkage).
 
     Time decay multiplies w_j by 1 + time_boost * mean of 1 / (1 + dt / scale) over `time_scales`, where dt is
-    the seconds between the query and the rating. It fades to 1 for remote or missing dates, and
-    `time_boost=0` turns it off.
+    the seconds between the query and the rating. It fades to 1 for remote or missing dates.
 
     A pair with no neighbour, which includes any unseen user or item, gets b_ui. Each item stores at most
     `max_links` similarities of five bytes, and fewer where all would pass 200 MB.
+
+    Args:
+        similarity: One of the four above.
+        n_neighbors: The most neighbours that a prediction uses.
+        shrinkage: For `shrunk_pearson`, about the number of common users that halves a similarity.
+        power: The exponent of the similarity. Higher favours the nearest neighbours.
+        reg: Added to the sum of the weights, so that weak neighbours stay near the baseline.
+        time_boost: The extra weight of a rating made at the time of the query. 0 turns time decay off.
+        time_scales: The gaps, in seconds, at which each part of that extra weight has halved.
+        max_links: The most similarities stored for each item.
+        name, random_state: As in `Model`.
     """
 
     similarity: Similarity = "agreement"
@@ -147,6 +157,10 @@ class UserKNN(ItemKNN):
     """`ItemKNN` with the sides exchanged: the neighbours are the most similar users who rated the item.
 
     Where comparing all users would cost too much, only each item's most active users serve as neighbours.
+
+    Args:
+        similarity, n_neighbors, shrinkage, power, reg, time_boost, time_scales, max_links: As in `ItemKNN`.
+        name, random_state: As in `Model`.
     """
 
     similarity: Similarity = "shrunk_pearson"

@@ -26,6 +26,11 @@ class ResidualKNN(ItemKNN):
 
     A pair with no neighbour gets the base's prediction. Memory is that of `base` and of `ItemKNN`, and two
     bytes a rating.
+
+    Args:
+        base: The model to correct. By default `BiasedMF()`.
+        similarity, n_neighbors, shrinkage, power, reg, time_boost, time_scales, max_links: As in `ItemKNN`.
+        name, random_state: As in `Model`.
     """
 
     base: InstanceOf[Model] = field(default_factory=BiasedMF)

@@ -42,16 +42,25 @@ class RBM(Model):
     An unseen user has the units of an empty history, and an unseen item the biases alone. Memory is
     4 * n_factors bytes for each user and each level of each item, and two bytes for each level of a session.
     A fit runs on one thread, since every user's step builds on the last.
+
+    Args:
+        n_factors: Hidden units, rounded up to a multiple of 16.
+        n_epochs: Passes over the users.
+        learning_rate: The step size of the weights.
+        user_learning_rate: The step size of the users' biases.
+        sitting_learning_rate: The step size of the sessions' biases. 0 turns them off.
+        reg: The precision of the weights' prior, so it matters most to rarely rated items.
+        n_levels: The most rating levels.
+        pause: The longest gap, in seconds, within a session.
+        name, random_state: As in `Model`.
     """
 
     n_factors: PositiveInt = 64
-    """Hidden units, rounded up to a multiple of 16."""
     n_epochs: PositiveInt = 12
     learning_rate: PositiveFloat = 0.02
     user_learning_rate: NonNegativeFloat = 0.003
     sitting_learning_rate: NonNegativeFloat = 0.015
     reg: NonNegativeFloat = 20.0
-    """The precision of the weights' prior, so it matters most to rarely rated items."""
     n_levels: Annotated[int, Field(ge=2, le=255)] = 6
     pause: Annotated[int, Field(ge=0, lt=2**31)] = 60
 
