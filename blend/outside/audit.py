@@ -24,22 +24,22 @@ def in_sample_findings(
     targets: Doubles,
     ids: Sequence[Codes],
     places: dict[int, str],
-    twins: Doubles | None = None,
+    test: Doubles | None = None,
 ) -> list[str]:
     """A sentence for each of the columns in `places` that looks in-sample."""
     rows, suspects = sample(len(targets)), list(places)
-    signs = chain(
+    reasons = chain(
         leaks_on_rare_ids(predictions, targets, ids, suspects) if len(ids) > 1 else (),
-        leaks_among_columns(predictions[rows], targets[rows], twins, suspects),
+        leaks_among_columns(predictions[rows], targets[rows], test, suspects),
     )
     return [
-        f"{places[column]} looks in-sample: {sign}. Predict each row with a model that did not train on it."
-        for column, sign in dict(signs).items()
+        f"{places[column]} looks in-sample: {reason}. Predict each row with a model that did not train on it."
+        for column, reason in dict(reasons).items()
     ]
 
 
 def near_duplicates(predictions: Doubles, targets: Doubles, names: Sequence[str]) -> list[str]:
-    """A sentence for each column that all but repeats an earlier one."""
+    """A sentence for each column that nearly repeats an earlier one."""
     rows = sample(len(targets))
     errors = predictions[rows] - targets[rows, None]
     gram = errors.T @ errors
@@ -52,7 +52,7 @@ def near_duplicates(predictions: Doubles, targets: Doubles, names: Sequence[str]
     ]
 
 
-def settle(findings: Iterable[str], allow_suspect: bool) -> list[str]:
+def enforce(findings: Iterable[str], allow_suspect: bool) -> list[str]:
     """Stop on any finding, or return them all as notes if the caller allows them."""
     findings = list(findings)
     if findings and not allow_suspect:

@@ -73,9 +73,9 @@ def read_file(
     target: str | None,
     alone: bool = False,
 ) -> PredictionFile:
-    """The keys, and every numeric column that is not an id, a date or a fold; or the `target` `alone`.
+    """The keys, and every numeric column that is not an id, a date or a fold. With `alone`, only `target`.
 
-    Messages name a file by its path, and a table in memory as it is `called`.
+    Messages name a file by its path, and a table in memory by `called`.
     """
     chunks = read_chunks(source, Expected(frozenset(plain(name) for name in [*on, target] if name), True))
     first = next(chunks)

@@ -72,20 +72,20 @@ class Keys:
         if len(missing := np.flatnonzero(rows < 0)):
             raise BlendError(
                 f"{origin} lacks {len(missing):,} of the {len(self):,} keys of {self.origin}, such as "
-                f"{spelt(self.columns(), missing[0])}. Every file needs a prediction for every key."
+                f"{describe_key(self.columns(), missing[0])}. Every file needs a prediction for every key."
             )
         self._recent = columns, rows
         return rows
 
 
-def spelt(columns: Sequence[pl.Series], row: int | np.integer) -> str:
+def describe_key(columns: Sequence[pl.Series], row: int | np.integer) -> str:
     return ", ".join(f"{column.name}={column[int(row)]}" for column in columns)
 
 
 def _require_distinct(numbers: Longs, columns: Sequence[pl.Series], origin: str) -> None:
     repeated = np.flatnonzero(np.bincount(numbers + 1)[1:] > 1)
     if len(repeated):
-        example = spelt(columns, np.argmax(numbers == repeated[0]))
+        example = describe_key(columns, np.argmax(numbers == repeated[0]))
         raise BlendError(
             f"{origin} repeats {len(repeated):,} key(s), such as {example}. Keep one row for each."
         )

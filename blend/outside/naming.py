@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,10 +44,10 @@ class Pairing:
 def columns_of(file: PredictionFile, keys: Keys, rows: Longs, skipped: Iterable[str] = ()) -> list[Column]:
     """The file's columns, sorted by key. Those `skipped` are left out, unless there is no other."""
     headers = [header for header in file.columns if header not in skipped] or list(file.columns)
-    title, folder = _telling(file.title), _telling(file.folder)
+    title, folder = _model_name(file.title), _model_name(file.folder)
 
     def column(header: str) -> Column:
-        own = _telling(header)
+        own = _model_name(header)
         if len(headers) == 1:
             names, place = [title, own, "_".join(filter(None, [folder, title]))], file.origin
         else:
@@ -62,7 +62,7 @@ def columns_of(file: PredictionFile, keys: Keys, rows: Longs, skipped: Iterable[
 
 
 def is_copy(values: Doubles, targets: Doubles) -> bool:
-    """Whether a column is the target, perhaps after a passage through float32."""
+    """Whether a column is the target, allowing for rounding to float32."""
     tolerance = np.minimum(1e-6 * np.abs(targets), 1e-3 * targets.std()) if values.any() else 0
     return bool((np.abs(values - targets) <= tolerance).all())
 
@@ -78,22 +78,22 @@ def named(columns: Sequence[Column]) -> dict[str, Column]:
 
 
 def pair(names: Sequence[str], columns: Sequence[Column]) -> Pairing:
-    """A column for each of `names`: by name where names tell, and otherwise in the order given."""
+    """A column for each of `names`: by name where that is unambiguous, and otherwise in the order given."""
     pairing, free = Pairing(), named(columns)
 
-    def claim(suits: Callable[[str, str], bool]) -> list[str]:
+    def claim(matches: Callable[[str, str], bool]) -> list[str]:
         waiting = [name for name in names if name not in pairing.columns and "#" not in name]
-        links = [(name, label) for name in waiting for label in free if suits(name, label)]
+        links = [(name, label) for name in waiting for label in free if matches(name, label)]
         by_name, by_label = (Counter(link[side] for link in links) for side in (0, 1))
-        sure = {name: label for name, label in links if by_name[name] == by_label[label] == 1}
-        pairing.columns |= {name: free.pop(label) for name, label in sure.items()}
-        return list(sure)
+        unique = {name: label for name, label in links if by_name[name] == by_label[label] == 1}
+        pairing.columns |= {name: free.pop(label) for name, label in unique.items()}
+        return list(unique)
 
     claim(lambda name, label: name == label)
     claim(lambda name, label: name in free[label].names)
     inexact = claim(_one_extends_the_other)
     pairing.guessed = [name for name in names if name not in pairing.columns]
-    both_named = _any_tells(pairing.guessed) and _any_tells(free)
+    both_named = _any_named(pairing.guessed) and _any_named(free)
     if len(pairing.guessed) != len(free) or (pairing.columns and both_named):
         faults = [f"there are no predictions for {', '.join(pairing.guessed)}"] * bool(pairing.guessed)
         faults += [f"{column.place.rstrip(',')} belongs to no out-of-fold column" for column in free.values()]
@@ -109,14 +109,15 @@ def pair(names: Sequence[str], columns: Sequence[Column]) -> Pairing:
     return pairing
 
 
-def _telling(name: str) -> str:
+def _model_name(name: str) -> str:
+    """What is left of a file's or a column's name without the generic words."""
     return "_".join(re.findall(r"[^\W_]+", _GENERIC.sub(" ", name.casefold())))
 
 
 def _one_extends_the_other(name: str, label: str) -> bool:
     short, long = sorted([set(words(name)), set(words(label))], key=len)
-    return short <= long and _any_tells([name]) and _any_tells([label])
+    return short <= long and _any_named([name]) and _any_named([label])
 
 
-def _any_tells(names: Iterable[str] | Mapping[str, Column]) -> bool:
+def _any_named(names: Iterable[str]) -> bool:
     return any(name.partition("#")[0] != _UNNAMED for name in names)

@@ -11,16 +11,16 @@ import numpy as np
 from base_models.core.arrays import Codes, Doubles
 from base_models.core.errors import BlendError
 from base_models.core.threads import even_blocks, parallel_map
+from blend.outside.drift import better_pairing
 from blend.outside.files import PredictionFile, Sources, readers
 from blend.outside.keys import Keys
 from blend.outside.naming import Column, Pairing, columns_of, pair
-from blend.outside.twins import better_pairing
 
 _CELLS_KEPT = 30_000_000
 
 
 @dataclass(frozen=True)
-class Tests:
+class TestFiles:
     keys: Keys
     pairing: Pairing
 
@@ -28,7 +28,7 @@ class Tests:
         return side_by_side([self.pairing.columns[name].values[rows] for name in names])
 
     @contextmanager
-    def set_aside(self) -> Iterator[None]:
+    def spilled_to_disk(self) -> Iterator[None]:
         """Keep large predictions on disk for a while, to leave the memory to the stackers."""
         columns = self.pairing.columns.values()
         if len(columns) * len(self.keys) <= _CELLS_KEPT:
@@ -56,18 +56,18 @@ class Tests:
             for column, other in better.items()
         ]
 
-    def unlike(self, names: Sequence[str], places: Sequence[str], signs: Mapping[int, str]) -> list[str]:
+    def drifted(self, names: Sequence[str], places: Sequence[str], reasons: Mapping[int, str]) -> list[str]:
         return [
             f"{self.pairing.columns[names[column]].place} is distributed unlike "
-            f"{places[column].rstrip(',')}: {sign}. Check that they come from one model, in the same units, "
-            "and keep to their keys."
-            for column, sign in signs.items()
+            f"{places[column].rstrip(',')}: {reason}. Check that they come from one model, in the same "
+            "units, and were sorted with their keys."
+            for column, reason in reasons.items()
         ]
 
 
 def read_tests(
     sources: Sources, on: Sequence[str], target: str, names: Sequence[str], copies: Sequence[str]
-) -> Tests:
+) -> TestFiles:
     """Files that all have the same keys, and a column for each of `names`."""
     if not (files := readers(sources, "test", on, target)):
         raise BlendError("There is nothing to blend. Give test predictions with --test.")
@@ -80,7 +80,7 @@ def read_tests(
         return columns_of(file, keys, keys.rows_in(file.keys, file.origin), [target, *copies])
 
     columns = chain(joined(first), *parallel_map(lambda read: joined(read()), files[1:]))
-    return Tests(keys, pair(names, list(columns)))
+    return TestFiles(keys, pair(names, list(columns)))
 
 
 def side_by_side(columns: Sequence[Doubles]) -> Doubles:

@@ -18,7 +18,7 @@ from base_models.core.errors import BlendError
 from base_models.core.threads import even_blocks
 from blend.runners.packing import pack
 from blend.runners.runner import Result, Shared, Task
-from blend.runners.worker import Janitor, Piece, run_task
+from blend.runners.worker import DisconnectCleanup, Piece, run_task
 from blend.storage.versions import source_version
 
 CONNECT_SECONDS = 5.0
@@ -66,7 +66,7 @@ class ClusterRunner:
         self._sent: dict[int, tuple[object, list[str]]] = {}  # Holding the object keeps its id unique.
         self._await_workers(CONNECT_SECONDS)
         with self._explaining():
-            client.register_plugin(Janitor(client.id, self._name), name=self._name)
+            client.register_plugin(DisconnectCleanup(client.id, self._name), name=self._name)
         cleanup.callback(self._unregister, client.unregister_scheduler_plugin, self._name)
 
     def map(
@@ -116,7 +116,7 @@ class ClusterRunner:
 
     def _submit(self, pieces: list[str], job: bytes, n_bytes: float) -> Future:
         serial = next(self._serials)
-        # A block of pairs to score is rightly part of its task, so Dask's warning about that is noise.
+        # A block of pairs to score has to travel with its task, so Dask's size warning does not apply.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             arguments = source_version(), pieces, job, n_bytes
             return self._client.submit(
@@ -124,7 +124,7 @@ class ClusterRunner:
             )
 
     def _next_due(self, running: list[Future], done: SimpleQueue[Future], ordered: bool) -> Future:
-        """The future to take next. One that failed jumps the queue."""
+        """The future to take next. A failed one comes first, even out of order."""
         while not (ordered and running[0].done() and done.empty()):
             try:
                 future = done.get(timeout=1)

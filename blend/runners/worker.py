@@ -30,7 +30,7 @@ class Piece(WorkerPlugin):  # type: ignore[misc]
         self.unpacked: Any = None
 
 
-class Janitor(SchedulerPlugin):  # type: ignore[misc]
+class DisconnectCleanup(SchedulerPlugin):  # type: ignore[misc]
     """Frees the pieces of a client that was killed before it could do so."""
 
     def __init__(self, client_id: str, name: str) -> None:
@@ -39,9 +39,9 @@ class Janitor(SchedulerPlugin):  # type: ignore[misc]
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         if client == self.client_id:
-            self._sweeping = asyncio.ensure_future(self._sweep(scheduler))
+            self._removing = asyncio.ensure_future(self._remove_pieces(scheduler))
 
-    async def _sweep(self, scheduler: Any) -> None:
+    async def _remove_pieces(self, scheduler: Any) -> None:
         pieces = [name for name in scheduler.worker_plugins if name.startswith(self.name)]
         removals = (scheduler.unregister_worker_plugin(None, name) for name in pieces)
         await asyncio.gather(*removals, return_exceptions=True)
@@ -62,19 +62,19 @@ def run_task(version: str, pieces: list[str], job: bytes, n_bytes: float) -> byt
             work, task = pickle.loads(job)
         except ImportError as error:
             raise BlendError(f"The worker {worker.address} lacks a module ({error}). Install it.") from None
-    ticket = object()
+    job_id = object()
 
     def threads() -> int:
         if pieces[0] not in worker.plugins:  # The run was abandoned.
             raise CancelledError
-        return machine.threads_of(ticket)
+        return machine.threads_of(job_id)
 
-    machine.admit(ticket, n_bytes, wait=True)
+    machine.admit(job_id, n_bytes, wait=True)
     try:
         with thread_budget(threads):
             return pack_reply(work(shared, task))
     finally:
-        machine.release(ticket)
+        machine.release(job_id)
 
 
 @cache

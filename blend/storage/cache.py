@@ -25,7 +25,7 @@ from blend.storage.versions import code_version as code_version
 
 _SUFFIX = ".blend-job"
 _ENTRY = re.compile(r"[0-9a-f]{64}(\.\w+)?\.blend-job")  # With the middle part, it is still being written.
-_LEDGER = ".blend-cache-bytes"
+_TOTAL_FILE = ".blend-cache-bytes"
 _KEPT_SHARE = 0.85  # Eviction lists the whole folder, so it makes room for many entries at once.
 
 
@@ -95,23 +95,23 @@ class JobCache:
         try:
             with os.fdopen(descriptor, "wb") as file:
                 np.savez(file, *arrays, allow_pickle=False)
-            with FileLock(self.folder / f"{_LEDGER}.lock", timeout=10):
+            with FileLock(self.folder / f"{_TOTAL_FILE}.lock", timeout=10):
                 Path(name).replace(path)
                 self._account_for(path.stat().st_size)
         finally:
             Path(name).unlink(missing_ok=True)
 
     def _account_for(self, n_bytes: int) -> None:
-        """Keep a running total, which errs high, so that most puts need not list the folder."""
-        descriptor = os.open(self.folder / _LEDGER, os.O_RDWR | os.O_CREAT, 0o600)
-        with os.fdopen(descriptor, "r+b") as ledger:
-            recorded = ledger.read()
+        """Keep a running total, which may overestimate, so that most puts need not list the folder."""
+        descriptor = os.open(self.folder / _TOTAL_FILE, os.O_RDWR | os.O_CREAT, 0o600)
+        with os.fdopen(descriptor, "r+b") as file:
+            recorded = file.read()
             total = int(recorded) + n_bytes if recorded.isdigit() else math.inf
             if total > self.max_bytes:
                 total = self._evict()
-            ledger.seek(0)
-            ledger.write(b"%020d" % total)
-            ledger.truncate()
+            file.seek(0)
+            file.write(b"%020d" % total)
+            file.truncate()
 
     def _evict(self) -> int:
         """Drop the least recently used entries, and return the bytes that remain."""

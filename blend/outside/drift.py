@@ -1,4 +1,4 @@
-"""Signs that a test column is not the twin of the out-of-fold column that it was paired with."""
+"""Signs that a test column and the out-of-fold column paired with it come from different models."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,28 +9,28 @@ from base_models.core.arrays import Codes, Doubles
 _MIN_ROWS = 100
 
 
-def departures(predictions: Doubles) -> Doubles:
+def _deviations(predictions: Doubles) -> Doubles:
     """Each prediction less its row's median, which a change in the kind of rows hardly moves."""
     return predictions - np.median(predictions, axis=1, keepdims=True)
 
 
-def strays(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str]]:
-    """Test columns that stand much further from the others than their twins do, or much nearer.
+def distance_changes(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str]]:
+    """Columns that are much further from the other columns in the test than out of fold, or much nearer.
 
-    That shows other units, and values that were sorted apart from their keys. `unit` is the target's spread.
+    Other units cause that, and so do values sorted without their keys. `unit` is the target's spread.
     """
-    before, after = (np.abs(departures(each)).mean(axis=0) for each in (held, test))
+    before, after = (np.abs(_deviations(each)).mean(axis=0) for each in (held, test))
     n_rows = min(len(held), len(test))
-    doubt = 10 / np.sqrt(n_rows)
-    # A mean over the folds' models is steadier than any one of them, so nearer is given more room.
-    unlike = (after > (2 + doubt) * before) | ((before > (3 + doubt) * after) & (n_rows >= _MIN_ROWS))
+    margin = 10 / np.sqrt(n_rows)
+    # Test predictions often average the folds' models and so vary less. The limit for nearer is looser.
+    unlike = (after > (2 + margin) * before) | ((before > (3 + margin) * after) & (n_rows >= _MIN_ROWS))
     for column in np.flatnonzero(unlike & (np.abs(after - before) > 0.1 * unit)).tolist():
         distances = f"{before[column]:.3g} out of fold, but {after[column]:.3g} in the test"
         yield column, f"its distance from the median of the columns is {distances}"
 
 
 def shifts(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str]]:
-    """Test columns whose level or spread is far from their twins'."""
+    """Columns whose level or spread in the test is far from that out of fold."""
     if min(len(held), len(test)) < _MIN_ROWS:
         return
     for column, (before, after) in enumerate(zip(held.T, test.T, strict=True)):
@@ -47,17 +47,17 @@ def shifts(held: Doubles, test: Doubles, unit: float) -> Iterator[tuple[int, str
 def better_pairing(
     held: Doubles, test: Doubles, guessed: Sequence[int], ids: Sequence[tuple[Codes, Codes]] = ()
 ) -> dict[int, int]:
-    """For each of the `guessed` columns that clearly resembles another's test column more, that other.
+    """Map each `guessed` column that clearly matches another column's test predictions to that column.
 
-    A model departs from the rest in its own way: at high or low predictions, and for certain `ids`.
+    Columns are matched by how they deviate from the rest, at each level of prediction and for each of `ids`.
     """
     from scipy.optimize import linear_sum_assignment
 
-    middles = [np.median(each, axis=1) for each in (held, test)]
-    edges = np.quantile(middles[0], np.arange(1, 10) / 10)
-    gaps = [departures(each)[:, guessed] for each in (held, test)]
+    medians = [np.median(each, axis=1) for each in (held, test)]
+    edges = np.quantile(medians[0], np.arange(1, 10) / 10)
+    gaps = [_deviations(each)[:, guessed] for each in (held, test)]
     costs = np.zeros((len(guessed), len(guessed)))
-    tenths = [np.searchsorted(edges, middle).astype(np.int32) for middle in middles]
+    tenths = [np.searchsorted(edges, middle).astype(np.int32) for middle in medians]
     for groups in [(tenths[0], tenths[1]), *ids]:
         size = max(codes.max() for codes in groups) + 1
         counts = np.array([np.bincount(codes, minlength=size) for codes in groups])
