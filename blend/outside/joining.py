@@ -12,9 +12,9 @@ from base_models import Pairs
 from base_models.core.arrays import Doubles, Longs
 from base_models.core.errors import BlendError
 from blend.out_of_fold import OutOfFold
-from blend.outside.audit import in_sample_findings, near_duplicates, sample, settle
+from blend.outside.audit import enforce, in_sample_findings, near_duplicates, sample
 from blend.outside.files import Sources, readers
-from blend.outside.keys import Keys, spelt
+from blend.outside.keys import Keys, describe_key
 from blend.outside.naming import Column, columns_of, named, pair
 from blend.progress import Progress
 from blend.scoring import LookUp
@@ -74,7 +74,7 @@ class Joining:
                     f"model has probably seen later ratings than the blend's own. {advice} If it comes from "
                     "random folds, train with --validation random."
                 )
-        for note in settle(findings, self.allow_suspect):
+        for note in enforce(findings, self.allow_suspect):
             progress.say(note)
 
     def audit(self, oof: OutOfFold, progress: Progress) -> None:
@@ -84,7 +84,7 @@ class Joining:
         places = {oof.model_names.index(name): column.place for name, column in self._columns.items()}
         findings = in_sample_findings(oof.predictions, oof.targets, [oof.users, oof.items], places)
         repeats = near_duplicates(oof.predictions, oof.targets, oof.model_names)
-        for note in settle(findings, self.allow_suspect) + repeats:
+        for note in enforce(findings, self.allow_suspect) + repeats:
             progress.say(note)
 
     def _ids(self, pairs: Pairs) -> list[pl.Series]:
@@ -111,6 +111,6 @@ def _look_up(column: Column, users: pl.Series, items: pl.Series) -> Doubles:
 def _rows(column: Column, ids: Sequence[pl.Series], advice: str) -> Longs:
     rows = column.keys.find(ids)
     if len(missing := np.flatnonzero(rows < 0)):
-        example = spelt([each.alias(name) for each, name in zip(ids, _KEY, strict=True)], missing[0])
+        example = describe_key([each.alias(name) for each, name in zip(ids, _KEY, strict=True)], missing[0])
         raise BlendError(f"{column.keys.origin} lacks {len(missing):,} pair(s), such as {example}. {advice}")
     return rows

@@ -12,10 +12,10 @@ from base_models.core.errors import BlendError
 from base_models.core.threads import even_blocks, parallel_map
 from blend.leaderboard import SCHEMA
 from blend.out_of_fold import Evidence
-from blend.outside.audit import sample, settle
+from blend.outside.audit import enforce, sample
+from blend.outside.drift import distance_changes
 from blend.outside.files import Sources
-from blend.outside.paired import Tests, read_tests
-from blend.outside.twins import strays
+from blend.outside.paired import TestFiles, read_tests
 from blend.stackers import Stacker
 from blend.storage.artifact import read_artifact, read_manifest, write_artifact
 from blend.storage.atomic import PathLike
@@ -54,12 +54,12 @@ class Stack:
         """A copy whose `predictions` and `notes` are of these files."""
         tests, names = read_tests(test, self.on, self.target, self.names, self.copies), list(self.weights)
         some = tests.matrix(names, sample(len(tests.keys)))
-        signs = dict(strays(self.reference, some, self.unit))
-        findings = tests.mispaired(names, self.reference, some) or tests.unlike(names, names, signs)
-        notes = tests.pairing.notes + settle(findings, allow_suspect)
+        signs = dict(distance_changes(self.reference, some, self.unit))
+        findings = tests.mispaired(names, self.reference, some) or tests.drifted(names, names, signs)
+        notes = tests.pairing.notes + enforce(findings, allow_suspect)
         return replace(self, notes=notes, predictions=self.blend(tests))
 
-    def blend(self, tests: Tests) -> pl.DataFrame:
+    def blend(self, tests: TestFiles) -> pl.DataFrame:
         names = list(self.weights)
 
         def of_block(block: tuple[int, int]) -> Doubles:

@@ -13,12 +13,12 @@ from base_models.core.errors import BlendError
 from base_models.core.threads import parallel_map, serial_blas, thread_budget
 from blend.leaderboard import build_leaderboard
 from blend.out_of_fold import OutOfFold
-from blend.outside import twins
-from blend.outside.audit import in_sample_findings, near_duplicates, sample, settle
+from blend.outside import drift
+from blend.outside.audit import enforce, in_sample_findings, near_duplicates, sample
 from blend.outside.files import PredictionFile, Sources, listed, read_file, readers
 from blend.outside.keys import Keys
 from blend.outside.naming import Column, columns_of, is_copy, named
-from blend.outside.paired import Tests, read_tests, side_by_side
+from blend.outside.paired import TestFiles, read_tests, side_by_side
 from blend.outside.saved import Stack
 from blend.stackers import (
     GBDT,
@@ -71,7 +71,7 @@ def stack(
         notes = _audit(held, keys, [places[name] for name in held.model_names], tests, allow_suspect)
 
         fitted = (chosen or every_stacker(*held.predictions.shape)).unfitted(random_state=random_state)
-        with tests.set_aside() if tests else nullcontext():
+        with tests.spilled_to_disk() if tests else nullcontext():
             trial = fitted.fit_on_trial(held)
         linear = _linear_part(fitted) or Linear(random_state=random_state).fit(held)
         low, high = clip or _evident_bounds(held.targets)
@@ -144,7 +144,7 @@ def _read_held_out(
     return held, keys, {name: column.place for name, column in columns.items()}, sorted(copies)
 
 
-def _audit(held: OutOfFold, keys: Keys, places: list[str], tests: Tests | None, allow: bool) -> list[str]:
+def _audit(held: OutOfFold, keys: Keys, places: list[str], tests: TestFiles | None, allow: bool) -> list[str]:
     names, notes, unlike, test = held.model_names, [], [], None
     if tests:
         rows, test_rows = sample(len(held)), sample(len(tests.keys))
@@ -153,12 +153,12 @@ def _audit(held: OutOfFold, keys: Keys, places: list[str], tests: Tests | None, 
         if len(keys.codes) > 1:
             test_ids = keys.encode([column[test_rows] for column in tests.keys.columns()])
             ids = [(own[rows], other) for own, other in zip(keys.codes, test_ids, strict=True)]
-        notes = tests.pairing.notes + settle(tests.mispaired(names, before, test, ids), allow)
+        notes = tests.pairing.notes + enforce(tests.mispaired(names, before, test, ids), allow)
         unit = float(held.targets.std())
-        signs = dict(twins.shifts(before, test, unit)) or dict(twins.strays(before, test, unit))
-        unlike = tests.unlike(names, places, signs)
+        signs = dict(drift.shifts(before, test, unit)) or dict(drift.distance_changes(before, test, unit))
+        unlike = tests.drifted(names, places, signs)
     leaks = in_sample_findings(held.predictions, held.targets, keys.codes, dict(enumerate(places)), test)
-    return notes + settle(leaks or unlike, allow) + near_duplicates(held.predictions, held.targets, names)
+    return notes + enforce(leaks or unlike, allow) + near_duplicates(held.predictions, held.targets, names)
 
 
 def _linear_part(stacker: Stacker) -> Linear | Mean | Greedy | None:
