@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
 from functools import partial
 from itertools import chain, islice
 from queue import SimpleQueue
@@ -53,19 +52,12 @@ class LocalRunner:
         outcomes: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
 
         def run(position: int, task: Task) -> None:
-            result, error = None, None
             try:
-                with thread_budget(partial(threads_of, position)):
+                with machine.running(position, abandoned.is_set):
                     result = work(task)
-            except BaseException as caught:
-                error = caught
-            machine.release(position)
-            outcomes.put((position, result, error))
-
-        def threads_of(position: int) -> int:
-            if abandoned.is_set():  # This is how a job that is still running stops.
-                raise CancelledError
-            return machine.threads_of(position)
+                outcomes.put((position, result, None))
+            except BaseException as error:
+                outcomes.put((position, None, error))
 
         waiting = ((position, task, memory(task)) for position, task in enumerate(tasks))
         upcoming = next(waiting, None)

@@ -1,9 +1,12 @@
 """Which jobs may share a machine."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 
 from base_models.core.memory import available_memory
+from base_models.core.threads import thread_budget
 
 # Bigger jobs keep every core busy by themselves, so running two at once would only cost memory.
 SIDE_BY_SIDE_BYTES = 2e9
@@ -28,15 +31,26 @@ class Machine:
             self._running[job] = n_bytes
             return True
 
-    def release(self, job: Hashable) -> None:
-        with self._changed:
-            del self._running[job]
-            self._changed.notify_all()
+    @contextmanager
+    def running(self, job: Hashable, is_abandoned: Callable[[], bool]) -> Iterator[None]:
+        """Give an admitted job an even share of the threads, which grows as others finish, then release it.
 
-    def threads_of(self, job: Hashable) -> int:
-        """An even share, which grows as other jobs finish."""
-        with self._changed:
-            return (self._n_threads + list(self._running).index(job)) // len(self._running)
+        An abandoned job stops when it next asks for threads.
+        """
+
+        def share() -> int:
+            if is_abandoned():
+                raise CancelledError
+            with self._changed:
+                return (self._n_threads + list(self._running).index(job)) // len(self._running)
+
+        try:
+            with thread_budget(share):
+                yield
+        finally:
+            with self._changed:
+                del self._running[job]
+                self._changed.notify_all()
 
     def _fits(self, n_bytes: float) -> bool:
         taken = self._running.values()

@@ -7,16 +7,15 @@ starts later, and unlike scattered data they are never dropped, spilled to disk 
 import asyncio
 import pickle
 import threading
-from concurrent.futures import CancelledError
 from functools import cache
 from typing import Any
 
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
 from base_models.core.errors import BlendError
-from base_models.core.threads import core_count, thread_budget
+from base_models.core.threads import core_count
 from blend.runners.machine import Machine
-from blend.runners.packing import pack_reply
+from blend.runners.packing import ReplyPacker, pack
 from blend.storage.versions import source_version
 
 _setting_up = threading.Lock()
@@ -63,18 +62,9 @@ def run_task(version: str, pieces: list[str], job: bytes, n_bytes: float) -> byt
         except ImportError as error:
             raise BlendError(f"The worker {worker.address} lacks a module ({error}). Install it.") from None
     job_id = object()
-
-    def threads() -> int:
-        if pieces[0] not in worker.plugins:  # The run was abandoned.
-            raise CancelledError
-        return machine.threads_of(job_id)
-
     machine.admit(job_id, n_bytes, wait=True)
-    try:
-        with thread_budget(threads):
-            return pack_reply(work(shared, task))
-    finally:
-        machine.release(job_id)
+    with machine.running(job_id, is_abandoned=lambda: pieces[0] not in worker.plugins):
+        return pack(work(shared, task), ReplyPacker)
 
 
 @cache

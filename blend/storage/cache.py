@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -45,7 +44,7 @@ class JobCache:
     """A folder of results by key, bounded in size. It never fails a run: any trouble is a miss.
 
     `folder` defaults to $BLEND_CACHE_DIR or the user's cache folder, and `max_bytes` to $BLEND_CACHE_GB or
-    5 GB. Objects in `shared` are referred to by name and not stored. A key of None is never cached.
+    5 GB. A key of None is never cached.
     """
 
     def __init__(self, folder: PathLike | None = None, max_bytes: float | None = None) -> None:
@@ -57,7 +56,7 @@ class JobCache:
     def enabled(self) -> bool:
         return self.max_bytes > 0
 
-    def get(self, key: str | None, shared: Mapping[str, object] | None = None) -> Any:
+    def get(self, key: str | None) -> Any:
         """The value, or None."""
         if key is None or not self.enabled:
             return None
@@ -67,19 +66,19 @@ class JobCache:
                 if entry.zip.testzip() is not None:
                     return None
                 tree, *arrays = (entry[f"arr_{position}"] for position in range(len(entry)))
-            value = restore(State(json.loads(tree.tobytes()), arrays), shared)
+            value = restore(State(json.loads(tree.tobytes()), arrays))
         except Exception:  # Damage surfaces as almost any type of error.
             return None
         with suppress(OSError):
             os.utime(path)
         return value
 
-    def put(self, key: str | None, value: Any, shared: Mapping[str, object] | None = None) -> None:
+    def put(self, key: str | None, value: Any) -> None:
         """Keep `value` if it can be saved and there is room."""
         if key is None or not self.enabled:
             return
         with suppress(OSError, ValueError, TypeError, RecursionError):
-            tree, arrays = flatten(value, shared)
+            tree, arrays = flatten(value)
             self._store(self._path(key), [np.frombuffer(json.dumps(tree).encode(), np.uint8), *arrays])
 
     def _path(self, key: str) -> Path:

@@ -91,17 +91,15 @@ def test_a_key_of_none_is_not_cached(cache):
     assert not cache.folder.exists()
 
 
-def test_a_fitted_model_returns_without_its_history_being_stored(cache):
+def test_a_fitted_model_returns_from_a_private_entry(cache):
     ratings = planted_ratings()
     model = Baseline().fit(ratings)
     assert cache.get("job") is None
-    cache.put("job", model, {"history": ratings})
-    again = JobCache(cache.folder, 1e6).get("job", {"history": ratings})
-    assert again.history_ is ratings
+    cache.put("job", model)
+    again = JobCache(cache.folder, 1e6).get("job")
     assert again.user_bias_.flags.writeable
     np.testing.assert_array_equal(again.predict(ratings.pairs), model.predict(ratings.pairs))
     [entry] = entries(cache)
-    assert entry.stat().st_size < ratings.values.nbytes
     assert not (entry.stat().st_mode | cache.folder.stat().st_mode) & 0o077
 
 
