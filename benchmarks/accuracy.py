@@ -39,7 +39,7 @@ def main():
                 *(split.name, model.fitted.recipe["validation"], f"{seconds:.0f}"),
                 *(f"{rmse(scores['prediction'], test):.4f}", best, f"{errors[best]:.4f}"),
                 f"{rmse(model.predict(test.drop('timestamp', strict=False)), test):.4f}",
-                *(model.fitted.trial.chosen, ", ".join(model.models_)),
+                *(model.fitted.validation.chosen, ", ".join(model.models_)),
             )
             losses[f"{split.name}, {model.fitted.recipe['validation']}"] = losses_if_dropped(model.oof_)
             if options.save:

@@ -13,6 +13,7 @@ import polars as pl
 from harness import measure, print_header, print_row, rmse, run_blend
 
 import blend
+from base_models import Pairs
 
 _WRITE_PAIRS = """
 import sys, polars as pl
@@ -56,10 +57,11 @@ def lists(model, split, folder, ratings):
     run = run_blend("recommend", folder / "default", "-n", 10, "-o", folder / "lists.parquet")
     print_row("`blend recommend -n 10`, all users", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
     users = ratings.select("user").unique().sort("user").sample(200, seed=0)
-    found = model.recommend(users["user"], 10, min_support=20)
+    found = model.recommend(users["user"], 10, min_support=20, rank="rating")
     pairs = users.join(ratings.group_by("item").len().filter(pl.col("len") >= 20).select("item"), how="cross")
     pairs = pairs.join(ratings, on=["user", "item"], how="anti")
-    unclipped = np.concatenate([each.scores.values for each in model.scored(pairs)])
+    codes = model.fitted.users.encode(pairs["user"]), model.fitted.items.encode(pairs["item"])
+    unclipped = model.fitted.ensemble.score(Pairs.of(*codes)).values
     best = pairs.with_columns(score=unclipped).sort("score", descending=True).group_by("user").head(10)
     print_row(
         "Share of the exhaustive top 10, for 200 users",

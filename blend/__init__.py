@@ -5,27 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from base_models.core.errors import BlendError as BlendError
-    from blend.evaluation import compare as compare
-    from blend.model import Blend as Blend
-    from blend.model import load as load
-    from blend.outside import export_folds as export_folds
+    from blend.api.comparing import compare as compare
+    from blend.api.folds import export_folds as export_folds
+    from blend.api.model import Blend as Blend
+    from blend.api.model import load as load
+    from blend.api.synthetic import generate_ratings as generate_ratings
+    from blend.api.tuning import tune as tune
     from blend.outside import stack as stack
-    from blend.recipes.recipe import Recipe as Recipe
-    from blend.synthetic import generate_ratings as generate_ratings
     from blend.tables import Columns as Columns
-    from blend.tuning import tune as tune
+    from blend.training.recipe import Recipe as Recipe
 
 # Imported on first use, so that `blend --help` loads no numerical library.
 _HOMES = {
-    "Blend": "blend.model",
+    "Blend": "blend.api.model",
     "BlendError": "base_models.core.errors",
     "Columns": "blend.tables",
-    "Recipe": "blend.recipes.recipe",
-    "generate_ratings": "blend.synthetic",
-    "compare": "blend.evaluation",
-    "tune": "blend.tuning",
-    "export_folds": "blend.outside",
-    "load": "blend.model",
+    "Recipe": "blend.training.recipe",
+    "generate_ratings": "blend.api.synthetic",
+    "compare": "blend.api.comparing",
+    "tune": "blend.api.tuning",
+    "export_folds": "blend.api.folds",
+    "load": "blend.api.model",
     "stack": "blend.outside",
 }
 __all__ = list(_HOMES)

@@ -12,10 +12,8 @@ from pathlib import Path
 import polars as pl
 
 import blend
-from blend.evaluation import compare
-from blend.recommending import recommend_batches
 from blend.storage.atomic import check_output
-from blend.tables import Source, canonical_ids, read_batches, write_table
+from blend.tables import Source, canonical_ids, read_batches
 
 HELD_OUT_SHARE = 0.2
 
@@ -54,7 +52,7 @@ def promote(args: argparse.Namespace) -> bool:
         print("The live blend already holds these ratings.")
         return True
     candidate, test = challenge(live, args)
-    result = compare(live, candidate, test, tolerance=args.tolerance)
+    result = blend.compare(live, candidate, test, tolerance=args.tolerance)
     print(
         "The candidate is {verdict}: RMSE {new_rmse:.4f} against {old_rmse:.4f} on {rows:,} ratings.".format(
             **result
@@ -72,7 +70,7 @@ def serve(args: argparse.Namespace) -> None:
     live = blend.load(args.live, verbose=True)
     if args.pairs:
         live.predict_file(args.pairs, args.scores)
-    write_table(args.lists, recommend_batches(live, n=args.n, rank=args.rank))
+    live.recommend_file(args.lists, n=args.n, rank=args.rank)
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import blend
-from blend.recipes.recipe import read_recipe
+from blend.training.recipe import read_recipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -81,7 +81,7 @@ def test_a_users_own_model_is_scored_through_its_entry_point():
         "out.csv",
         "--explain",
     ]
-    subprocess.run(scoring, env=os.environ | {"PYTHONPATH": "site"}, check=True)
+    subprocess.run(scoring, env=os.environ | {"PYTHONPATH": os.pathsep.join(["site", str(ROOT)])}, check=True)
     scores = pl.read_csv("out.csv")
     assert "prediction_ShrunkItemMean" in scores.columns
     np.testing.assert_array_equal(scores["prediction"], namespace["model"].predict("pairs.csv"))

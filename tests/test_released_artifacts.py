@@ -1,6 +1,6 @@
 """An artifact of each released format still opens, whole, and predicts what it did when it was saved.
 
-The archives hold blends of generated ratings with every built-in model and stacker. Never remake one:
+The archives hold generated ratings. `format-N.zip` has every built-in model and stacker. Never remake one:
 add another, with `python tests/test_released_artifacts.py ARCHIVE.zip`, when the format changes.
 """
 
@@ -11,24 +11,60 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from own_models import EASE
 from polars.testing import assert_frame_equal
 
 import base_models
 import blend
+from base_models.core import component
 from blend import stackers
+from blend.outside import Stack
 
-ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.zip"))
+RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.stem)
-def test_opens_and_predicts_the_same(archive, tmp_path):
+def assert_scores_as_saved(model, folder):
+    expected = pl.read_parquet(folder / "scores.parquet")
+    pairs = expected.select("user", "item", "timestamp")
+    scores = model.predict_table(pairs, explain=True, interval=0.9 if "lower" in expected else None)
+    assert_frame_equal(scores, expected, abs_tol=1e-4)
+
+
+@pytest.mark.parametrize("archive", sorted(RELEASED.glob("format-*.zip")), ids=lambda path: path.stem)
+def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
-    model, expected = blend.load(tmp_path / "artifact"), pl.read_parquet(tmp_path / "scores.parquet")
-    scores = model.predict_table(expected.select("user", "item", "timestamp"), explain=True, interval=0.9)
-    assert_frame_equal(scores, expected, abs_tol=1e-3)
-    for stacker in model.fitted.ensemble.blenders["main"].stacker_.members_:
-        assert stacker.predict(model.oof_).shape == model.oof_.targets.shape
+    model = blend.load(tmp_path / "artifact")
+    assert_scores_as_saved(model, tmp_path)
+    if (lists := tmp_path / "lists.parquet").exists():
+        assert_frame_equal(
+            model.recommend(range(1, 6), 3, rank="rating"), pl.read_parquet(lists), abs_tol=1e-4
+        )
+    model.save(tmp_path / "again")
+    assert_scores_as_saved(blend.load(tmp_path / "again"), tmp_path)
+    if (oof := model.oof_) is not None:
+        assert stackers.Linear().fit(oof).predict(oof).shape == oof.targets.shape
+        assert (oof.statuses % 2 == (oof.feature("user_count") == 0)).all()
+        assert (
+            f"{model.leaderboard_.filter(role='stacker', used=True)['rmse'].item():.4f}"
+            in model._repr_html_()
+        )
     assert model.update([(999, 1, 5)]).recommend([999], 3).height == 3
+
+
+def test_a_stack_opens_and_predicts_the_same(tmp_path):
+    shutil.unpack_archive(RELEASED / "stack-format-1.zip", tmp_path)
+    expected = pl.read_parquet(tmp_path / "scores.parquet").sort("id")
+    predictions = Stack.load(tmp_path / "stack").predict(expected.drop("prediction"))
+    assert_frame_equal(predictions, expected.select("id", "prediction"))
+
+
+def test_a_users_class_never_loads_as_a_later_built_in(tmp_path, monkeypatch):
+    shutil.unpack_archive(RELEASED / "format-1-future-own-model.zip", tmp_path)
+    monkeypatch.setitem(component._built_in, "EASE", base_models.Baseline)
+    assert type(blend.load(tmp_path / "artifact").models_["EASE"]) is EASE
+    monkeypatch.delitem(component._users_own, "EASE")
+    with pytest.raises(blend.BlendError, match="Unknown model 'EASE'"):
+        blend.load(tmp_path / "artifact")
 
 
 def make_archive(archive):
@@ -51,9 +87,9 @@ def make_archive(archive):
     ratings = blend.generate_ratings(1540, 60, 50)
     model = blend.Blend(recipe=recipe, validation="random", cache=False).fit(ratings.head(1500))
     # Training keeps only the members that gain, and the archive needs them all.
-    committee = model.fitted.ensemble.blenders["main"].stacker_
-    committee.members_ = [member.fit(model.oof_) for member in members]
-    committee.weights_ = pl.repeat(1 / len(members), len(members), eager=True).to_numpy()
+    combined = model.fitted.ensemble.stacker.members_[0]
+    combined.members_ = [member.fit(model.oof_) for member in members]
+    combined.weights_ = pl.repeat(1 / len(members), len(members), eager=True).to_numpy()
     pairs = ratings.tail(40).drop("rating")
     pairs = pl.concat(
         [pairs, pairs.with_columns(pl.col("user") + 20, timestamp=None)], how="vertical_relaxed"

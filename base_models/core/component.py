@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from functools import wraps
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import pydantic
 
@@ -12,8 +12,12 @@ from base_models.core.errors import BlendError, unknown_name
 
 ENTRY_POINT_GROUP = "rating_blend.models"
 
+Family = TypeVar("Family", bound="Component")
+
 _CHECKS = pydantic.ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-_registered: dict[str, type["Component"]] = {}
+# Apart, so that a user's class never clashes with a built-in one, not even one added later.
+_built_in: dict[str, type["Component"]] = {}
+_users_own: dict[str, type["Component"]] = {}
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -21,6 +25,7 @@ class Component:
     """Annotated class attributes are the settings; attributes that end in `_` are what was learned.
 
     A subclass is registered under `kind`, by default its class name. Recipes and artifacts use that name.
+    A kind that starts with `_` is internal or abstract, and a recipe cannot name it.
     """
 
     kind: ClassVar[str]
@@ -29,9 +34,11 @@ class Component:
         cls.kind = kind or cls.__name__
         pydantic.dataclasses.dataclass(cls, kw_only=True, eq=False, config=_CHECKS)
         cls.__init__ = _explaining(cls.__init__)  # type: ignore[method-assign]
-        taken = _registered.get(cls.kind)
-        if taken is None or not taken.__module__.startswith(("base_models.", "blend.")):
-            _registered[cls.kind] = cls
+        (_built_in if cls.is_built_in() else _users_own)[cls.kind] = cls
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith(("base_models.", "blend."))
 
     @classmethod
     def setting_names(cls) -> list[str]:
@@ -53,16 +60,33 @@ class Component:
         return type(self)(**self.settings() | changes)
 
 
-def registered(kind: str, family: type[Component] = Component) -> type[Component]:
-    """The subclass of `family` named `kind`: built in, already imported, or offered by an entry point."""
-    if kind not in _registered:
+def registered(kind: str, *, built_in: bool) -> type[Component]:
+    """The built-in class of this kind, or the user's own: already imported, or offered by an entry point."""
+    found = _built_in.get(kind) if built_in else _own_class(kind)
+    if found is None:
+        advice = "Upgrade rating-blend." if built_in else "Import its class first, or declare an entry point."
+        raise BlendError(f"Unknown model {kind!r}. {advice}")
+    return found
+
+
+def named(kind: str, family: type[Family]) -> type[Family]:
+    """The subclass of `family` that a person means by `kind`. Their own comes before a built-in one."""
+    _own_class(kind)
+    choices = {
+        name: member
+        for name, member in [*_built_in.items(), *_users_own.items()]
+        if issubclass(member, family) and name[0] != "_"
+    }
+    if kind not in choices:
+        raise unknown_name(family.__name__.lower(), kind, choices)
+    return choices[kind]
+
+
+def _own_class(kind: str) -> type[Component] | None:
+    if kind not in _users_own:
         for entry in entry_points(group=ENTRY_POINT_GROUP, name=kind):
-            _registered[kind] = entry.load()
-    if kind in _registered and issubclass(_registered[kind], family):
-        return _registered[kind]
-    members = [name for name, member in _registered.items() if issubclass(member, family)]
-    what = "model" if family is Component else family.kind.lower()
-    raise unknown_name(what, kind, [name for name in members if name.lower() != what and name[0] != "_"])
+            _users_own[kind] = entry.load()
+    return _users_own.get(kind)
 
 
 def _explaining(init: Callable[..., None]) -> Callable[..., None]:

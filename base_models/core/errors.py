@@ -8,6 +8,10 @@ class BlendError(ValueError):
     """A refusal whose message names the cause. The command line prints it and exits with status 2."""
 
 
+class GateError(BlendError):
+    """A check that the caller asked for did not pass. The command line exits with status 1."""
+
+
 class DivergedError(BlendError):
     """A model's parameters or predictions stopped being finite."""
 

@@ -46,7 +46,7 @@ class Cost(NamedTuple):
     memory: float
 
 
-class Model(Component):
+class Model(Component, kind="_Model"):
     """A predictor of ratings from integer codes.
 
     Ratings arrive standardised to mean 0 and variance 1, and predictions are not clipped. A subclass declares

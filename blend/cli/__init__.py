@@ -2,20 +2,10 @@
 
 import sys
 
-from blend.cli import evaluating, recommending, reporting, serving, stacking, training, tuning
-from blend.cli.app import app
+from blend.cli import evaluating, serving, stacking, training, tuning
+from blend.cli.options import app
 
-__all__ = [
-    "app",
-    "evaluating",
-    "main",
-    "recommending",
-    "reporting",
-    "serving",
-    "stacking",
-    "training",
-    "tuning",
-]
+__all__ = ["app", "evaluating", "main", "serving", "stacking", "training", "tuning"]
 
 
 def main() -> None:
@@ -23,8 +13,7 @@ def main() -> None:
     try:
         app()
     except (ValueError, MemoryError) as error:
-        from base_models.core.errors import BlendError
-        from blend.scoring import GateError
+        from base_models.core.errors import BlendError, GateError
 
         if not isinstance(error, BlendError | MemoryError):
             raise

@@ -6,48 +6,29 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import blend
-from blend.cli.app import (
-    ArtifactPath,
-    DateOrder,
-    Item,
-    Jobs,
-    Json,
-    OutsideFiles,
-    Rating,
-    RatingsPath,
-    Scheduler,
-    Time,
-    Trust,
-    User,
-    app,
-)
-from blend.cli.recommending import Rank
+from blend.cli import options
+from blend.cli.options import table_command
 from blend.cli.show import print_json, print_table, say
 
 
-@app.command()
+@table_command
 def evaluate(
-    artifact: ArtifactPath,
-    ratings: RatingsPath,
+    columns: "blend.Columns",
+    artifact: options.ArtifactPath,
+    ratings: options.RatingsPath,
     top: Annotated[int | None, Option(min=1, metavar="N", help="Also judge each user's top N items.")] = None,
     relevant: Annotated[
         float | None, Option(help="The lowest rating that is a hit. [default: the scale's top quarter]")
     ] = None,
-    rank: Rank = "rating",
-    outside: OutsideFiles = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    trust: Trust = False,
-    user: User = None,
-    item: Item = None,
-    rating: Rating = None,
-    time: Time = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
+    rank: options.Rank = "rating",
+    outside: options.OutsideFiles = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    trust: options.Trust = False,
+    as_json: options.Json = False,
 ) -> None:
     """Measure a blend and each of its models on ratings that it was not trained on."""
     model = blend.load(artifact, n_jobs=jobs, scheduler=scheduler, trust=trust, verbose=True)
-    columns = blend.Columns(user, item, rating, time, date_order)
     found = model.evaluate(
         ratings, top=top, relevant=relevant, rank=rank, columns=columns, outside=outside or ()
     )
@@ -57,37 +38,30 @@ def evaluate(
         return
     whole = {figure: found[figure] for figure in ("rmse", "mae", "coverage")}
     print_table([{"name": name, **figures} for name, figures in [("blend", whole), *found["models"].items()]])
-    if lists := found.get("top"):
+    if lists := found.top:
         print("\nTop {n} for the {users:,} users with a rating of {relevant:g} or more:".format(**lists))
         print_table([{"name": name, **lists[name]} for name in ("blend", "popularity")])
 
 
-@app.command()
+@table_command
 def compare(
+    columns: "blend.Columns",
     old: Annotated[Path, Argument(metavar="OLD", help="The artifact in use.")],
     new: Annotated[Path, Argument(metavar="NEW", help="The artifact that would replace it.")],
     on: Annotated[Path, Option(metavar="RATINGS", help="Ratings that neither was trained on.")],
     tolerance: Annotated[
         float | None, Option(min=0, help="The rise in RMSE that still passes. [default: 0.1% of OLD's]")
     ] = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    trust: Trust = False,
-    user: User = None,
-    item: Item = None,
-    rating: Rating = None,
-    time: Time = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    trust: options.Trust = False,
+    as_json: options.Json = False,
 ) -> None:
     """Compare two blends on the same ratings, and exit with 1 if NEW is worse."""
-    from blend import evaluation
-
     before, after = (
         blend.load(each, n_jobs=jobs, scheduler=scheduler, trust=trust, verbose=True) for each in (old, new)
     )
-    columns = blend.Columns(user, item, rating, time, date_order)
-    found = evaluation.compare(before, after, on, tolerance=tolerance, columns=columns)
+    found = blend.compare(before, after, on, tolerance=tolerance, columns=columns)
     _say_what_counted(found)
     if as_json:
         print_json(found)

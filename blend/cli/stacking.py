@@ -7,50 +7,26 @@ from typing import TYPE_CHECKING, Annotated
 from typer import BadParameter, Option
 
 import blend
-from blend.cli.app import (
-    DateOrder,
-    Item,
-    Jobs,
-    Json,
-    Output,
-    Rating,
-    RatingsPath,
-    RecipeName,
-    Seed,
-    Time,
-    User,
-    Validation,
-    app,
-)
+from blend.cli import options
+from blend.cli.options import app, table_command
 from blend.cli.show import print_json, print_table, say
 
 if TYPE_CHECKING:
     from blend.outside import Stack
 
-AllowSuspect = Annotated[
-    bool, Option("--allow-suspect", help="Go on with outside predictions that the audit suspects.")
-]
 
-
-@app.command()
+@table_command
 def folds(
-    ratings: RatingsPath,
-    output: Output,
-    validation: Validation = None,
-    recipe: RecipeName = None,
-    seed: Seed = 0,
-    user: User = None,
-    item: Item = None,
-    rating: Rating = None,
-    time: Time = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
+    columns: "blend.Columns",
+    ratings: options.RatingsPath,
+    output: options.Output,
+    validation: options.Validation = None,
+    recipe: options.RecipeName = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
 ) -> None:
     """Write each rating with its fold, for other tools to make out-of-fold predictions."""
-    from blend.outside import export_folds
-
-    columns = blend.Columns(user, item, rating, time, date_order)
-    table = export_folds(
+    table = blend.export_folds(
         ratings, output, validation=validation, random_state=seed, recipe=recipe, columns=columns
     )
     held, partition = table["fold"].filter(table["fold"] >= 0), "train_0" not in table.columns
@@ -79,10 +55,10 @@ def stack(
     clip: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="Bound the result.")] = None,
     save: Annotated[Path | None, Option(metavar="FOLDER", help="Save the stack as an artifact.")] = None,
     load: Annotated[Path | None, Option(metavar="FOLDER", help="Blend --test with a saved stack.")] = None,
-    allow_suspect: AllowSuspect = False,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    as_json: Json = False,
+    allow_suspect: options.AllowSuspect = False,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    as_json: options.Json = False,
 ) -> None:
     """Audit and blend prediction files made by any tool."""
     from base_models.core.threads import thread_budget
@@ -102,7 +78,7 @@ def stack(
         check_output(output, inputs)
         writer_for(output)
     if load and test and not (truth or oof or stacker or clip or save):
-        with thread_budget(None if jobs == -1 else jobs):
+        with thread_budget(jobs):
             result = outside.Stack.load(load).applied(test, allow_suspect=allow_suspect)
     elif truth and on and target and oof and not load:
         result = outside.stack(

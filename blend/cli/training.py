@@ -6,34 +6,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 import blend
-from blend.cli.app import (
-    ArtifactPath,
-    DateOrder,
-    Item,
-    Jobs,
-    Json,
-    OutsideFiles,
-    Rating,
-    RatingsPath,
-    RecipeName,
-    Scheduler,
-    Seed,
-    Time,
-    Trust,
-    User,
-    Validation,
-    app,
-)
+from blend.cli import options
+from blend.cli.options import app, table_command
 from blend.cli.show import print_json, print_table, say
-from blend.cli.stacking import AllowSuspect
 
 ArtifactOutput = Annotated[Path, Option("--output", "-o", help="The artifact folder to write.")]
 
 
 @app.command()
-def demo(output: ArtifactOutput = Path("artifacts/demo"), jobs: Jobs = None, as_json: Json = False) -> None:
+def demo(
+    output: ArtifactOutput = Path("artifacts/demo"), jobs: options.Jobs = None, as_json: options.Json = False
+) -> None:
     """Train, save, reload and score a blend of generated ratings. Needs no download."""
-    from blend.demo import run_demo
+    from blend.api.demo import run_demo
 
     model, result = run_demo(output, n_jobs=jobs, verbose=True)
     print_table(model.leaderboard_.to_dicts(), stderr=as_json)
@@ -42,15 +27,16 @@ def demo(output: ArtifactOutput = Path("artifacts/demo"), jobs: Jobs = None, as_
         print_json(result)
 
 
-@app.command()
+@table_command
 def train(
-    ratings: RatingsPath,
+    columns: "blend.Columns",
+    ratings: options.RatingsPath,
     output: ArtifactOutput = Path("artifacts/blend"),
-    recipe: RecipeName = None,
+    recipe: options.RecipeName = None,
     stacker: Annotated[
         str | None, Option(help="linear, gbdt, neural, auto, ... in place of the recipe's.")
     ] = None,
-    validation: Validation = None,
+    validation: options.Validation = None,
     like: Annotated[
         Path | None, Option(metavar="PAIRS", help="Choose the validation to suit these pairs.")
     ] = None,
@@ -59,18 +45,13 @@ def train(
     ] = None,
     user_features: Annotated[Path | None, Option(help="A table of user attributes, id first.")] = None,
     item_features: Annotated[Path | None, Option(help="A table of item attributes, id first.")] = None,
-    outside: OutsideFiles = None,
-    allow_suspect: AllowSuspect = False,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
+    outside: options.OutsideFiles = None,
+    allow_suspect: options.AllowSuspect = False,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     cache: Annotated[bool, Option(help="Keep finished jobs, and reuse them.")] = True,
-    user: User = None,
-    item: Item = None,
-    rating: Rating = None,
-    time: Time = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Train a blend and save it as an artifact."""
     from blend.storage.artifact import check_artifact_target
@@ -89,7 +70,6 @@ def train(
         cache=cache,
         verbose=True,
     )
-    columns = blend.Columns(user, item, rating, time, date_order)
     model.fit(
         ratings,
         columns=columns,
@@ -105,46 +85,36 @@ def train(
         print_json(model.fitted.describe())
 
 
-@app.command()
+@table_command
 def update(
-    artifact: ArtifactPath,
+    columns: "blend.Columns",
+    artifact: options.ArtifactPath,
     ratings: Annotated[Path, Argument(metavar="NEW_RATINGS")],
     output: ArtifactOutput,
-    jobs: Jobs = None,
-    trust: Trust = False,
-    user: User = None,
-    item: Item = None,
-    rating: Rating = None,
-    time: Time = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
+    jobs: options.Jobs = None,
+    trust: options.Trust = False,
+    as_json: options.Json = False,
 ) -> None:
     """Fold new ratings, users and items into a blend, and save it as a new artifact."""
     from blend.storage.artifact import check_artifact_target
 
     check_artifact_target(output, [artifact, ratings])
     model = blend.load(artifact, n_jobs=jobs, trust=trust, verbose=True)
-    model.update(ratings, columns=blend.Columns(user, item, rating, time, date_order)).save(output)
+    model.update(ratings, columns=columns).save(output)
     say(f"Saved to {output}.")
     if as_json:
         print_json(model.fitted.describe())
 
 
-@app.command()
+@table_command
 def check(
-    ratings: RatingsPath,
-    recipe: RecipeName = None,
-    user: User = None,
-    item: Item = None,
-    rating: Rating = None,
-    time: Time = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
+    columns: "blend.Columns",
+    ratings: options.RatingsPath,
+    recipe: options.RecipeName = None,
+    as_json: options.Json = False,
 ) -> None:
     """Show how a ratings file is read, and what training on it will need."""
-    found = blend.Blend(recipe=recipe).check(
-        ratings, columns=blend.Columns(user, item, rating, time, date_order)
-    )
+    found = blend.Blend(recipe=recipe).check(ratings, columns=columns)
     if as_json:
         print_json(found)
     else:
@@ -153,7 +123,7 @@ def check(
 
 
 @app.command()
-def inspect(artifact: ArtifactPath, as_json: Json = False) -> None:
+def inspect(artifact: options.ArtifactPath, as_json: options.Json = False) -> None:
     """Verify an artifact, and show its data, recipe and leaderboard."""
     import tomli_w
 

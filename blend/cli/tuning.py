@@ -8,44 +8,27 @@ from typing import Annotated, Any, Literal
 from typer import BadParameter, Option
 
 import blend
-from blend.cli.app import (
-    DateOrder,
-    Item,
-    Jobs,
-    Json,
-    Rating,
-    RatingsPath,
-    RecipeName,
-    Scheduler,
-    Seed,
-    Time,
-    User,
-    Validation,
-    app,
-)
+from blend.cli import options
+from blend.cli.options import table_command
 from blend.cli.show import print_json, print_table, say
 
 
-@app.command()
+@table_command
 def tune(
-    ratings: RatingsPath,
+    columns: "blend.Columns",
+    ratings: options.RatingsPath,
     output: Annotated[Path, Option("--output", "-o", help="The TOML recipe to write.")],
-    recipe: RecipeName = None,
+    recipe: options.RecipeName = None,
     values: Annotated[
         list[str] | None, Option("--try", metavar="MODEL.SETTING=A,B", help="Values to try. Repeatable.")
     ] = None,
     search: Literal["grid", "optuna"] = "grid",
     trials: Annotated[int, Option(min=1, help="Optuna's trials for each model.")] = 12,
-    validation: Validation = None,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    user: User = None,
-    item: Item = None,
-    rating: Rating = None,
-    time: Time = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
+    validation: options.Validation = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
 ) -> None:
     """Search for better settings on validation rows, and write them as a recipe."""
     from blend.storage.atomic import check_output
@@ -59,7 +42,6 @@ def tune(
         scheduler=scheduler,
         verbose=True,
     )
-    columns = blend.Columns(user, item, rating, time, date_order)
     tuned = blend.tune(
         ratings, start, space=_space(values or []), search=search, n_trials=trials, columns=columns
     )

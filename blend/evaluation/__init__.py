@@ -1,6 +1,5 @@
 """Measuring blends on ratings that they were not trained on."""
 
-from blend.evaluation.accuracy import evaluate
-from blend.evaluation.comparison import compare
+from blend.evaluation.results import Comparison, Evaluation
 
-__all__ = ["compare", "evaluate"]
+__all__ = ["Comparison", "Evaluation"]

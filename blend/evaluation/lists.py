@@ -1,7 +1,6 @@
 """The quality of top-N lists over the whole catalogue, beside plain popularity."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,61 +8,63 @@ from base_models import Ratings
 from base_models.core.arrays import Codes, Longs
 from base_models.core.errors import BlendError
 from base_models.core.threads import even_blocks
-from blend.evaluation.answers import Answers
-from blend.model import Blend, Rank
-from blend.recommending.batches import find_lists
-from blend.recommending.eligible import eligible_items
-from blend.recommending.picks import rated_by
-from blend.recommending.search import BLOCK_CELLS
+from blend.evaluation.results import ListEvaluation, ListQuality
+from blend.evaluation.scored_ratings import ScoredRatings
+from blend.serving.lists.batches import find_lists
+from blend.serving.lists.eligible import eligible_items
+from blend.serving.lists.propensity import rated_by
+from blend.serving.lists.search import BLOCK_CELLS, Rank
+from blend.serving.scoring import Scorer
 
 Entries = tuple[Longs, Codes, Longs]
 """The position of the user, the item and the rank of each entry of some lists."""
 
 
-def judge_lists(blend: Blend, test: Answers, n: int, relevant: float | None, rank: Rank) -> dict[str, Any]:
+def judge_lists(
+    scorer: Scorer, test: ScoredRatings, n: int, relevant: float | None, rank: Rank
+) -> ListEvaluation:
     """Means over the users with a relevant rating, which by default is one in the scale's top quarter."""
-    fitted = blend.fitted
-    scale, history = fitted.ensemble.scale, fitted.ensemble.history
+    scale, history = scorer.artifact.ensemble.scale, scorer.artifact.ensemble.history
     if relevant is None:
         relevant = scale.low + 0.75 * (scale.high - scale.low)
     liked = test.take(test.ratings >= np.float32(relevant))
     if not len(liked.users):
         raise BlendError(f"No test rating is {relevant:g} or more, so no list can hit. Lower --relevant.")
-    users, owners = np.unique(liked.users, return_inverse=True)
+    users, positions = np.unique(liked.users, return_inverse=True)
     users *= users < history.n_users
-    wanted = np.unique(_keys(owners, liked.items))
-    found = find_lists(blend, users, eligible_items(fitted), n, rank)
-    return {
-        "n": int(n),
-        "relevant": float(relevant),
-        "rank": rank,
-        "users": len(users),
-        "blend": _quality((lists[:3] for lists in found), wanted, n, history),
-        "popularity": _quality(_most_rated(history, users, n), wanted, n, history),
-    }
+    wanted = np.unique(_keys(positions, liked.items))
+    found = find_lists(scorer, users, eligible_items(scorer.artifact), n, rank)
+    return ListEvaluation(
+        n=int(n),
+        relevant=float(relevant),
+        rank=rank,
+        users=len(users),
+        blend=_quality((lists[:3] for lists in found), wanted, n, history),
+        popularity=_quality(_most_rated(history, users, n), wanted, n, history),
+    )
 
 
-def _keys(owners: Longs, items: Codes) -> Longs:
-    return owners << 32 | items
+def _keys(positions: Longs, items: Codes) -> Longs:
+    return positions << 32 | items
 
 
-def _quality(lists: Iterable[Entries], wanted: Longs, n: int, history: Ratings) -> dict[str, float]:
+def _quality(lists: Iterable[Entries], wanted: Longs, n: int, history: Ratings) -> ListQuality:
     n_wanted = np.bincount(wanted >> 32)
     hits, gains = np.zeros((2, len(n_wanted)))
     listed = np.zeros(history.n_items, bool)
-    for owners, items, ranks in lists:
-        keys = _keys(owners, items)
+    for positions, items, ranks in lists:
+        keys = _keys(positions, items)
         hit = wanted[np.searchsorted(wanted, keys) % len(wanted)] == keys
-        np.add.at(hits, owners[hit], 1)
-        np.add.at(gains, owners[hit], 1 / np.log2(ranks[hit] + 1))
+        np.add.at(hits, positions[hit], 1)
+        np.add.at(gains, positions[hit], 1 / np.log2(ranks[hit] + 1))
         listed[items] = True
     ideals = np.cumsum(1 / np.log2(np.arange(n_wanted.max()) + 2))[np.minimum(n_wanted, n) - 1]
-    return {
-        "precision": float(hits.mean() / n),
-        "recall": float(np.mean(hits / n_wanted)),
-        "ndcg": float(np.mean(gains / ideals)),
-        "coverage": float(listed[history.item_counts > 0].mean()),
-    }
+    return ListQuality(
+        precision=float(hits.mean() / n),
+        recall=float(np.mean(hits / n_wanted)),
+        ndcg=float(np.mean(gains / ideals)),
+        coverage=float(listed[history.item_counts > 0].mean()),
+    )
 
 
 def _most_rated(history: Ratings, users: Codes, n: int) -> Iterator[Entries]:

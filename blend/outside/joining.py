@@ -11,16 +11,17 @@ import polars as pl
 from base_models import Pairs
 from base_models.core.arrays import Doubles, Longs
 from base_models.core.errors import BlendError
-from blend.out_of_fold import OutOfFold
 from blend.outside.audit import enforce, in_sample_findings, near_duplicates, sample
 from blend.outside.files import Sources, readers
 from blend.outside.keys import Keys, describe_key
 from blend.outside.naming import Column, columns_of, named, pair
 from blend.progress import Progress
-from blend.scoring import LookUp
+from blend.stackers.out_of_fold import OutOfFold
 from blend.tables import RatingTable
 from blend.tables.names import plain
-from blend.validation import Fold, Scheme
+
+LookUp = Callable[[pl.Series, pl.Series], Doubles]
+"""Another tool's predictions for user ids and item ids."""
 
 _KEY = "user", "item"
 _RATING = re.compile("(true)?ratings?|stars|rui|y|ytrue|true|truth|actual|target|label")
@@ -42,12 +43,13 @@ def read_outside(sources: Sources, names: Sequence[str] | None = None) -> dict[s
 
 
 @dataclass(eq=False)
-class Joining:
+class OutsideColumns:
     """Out-of-fold columns on their way into a blend of `table`, with the checks that training runs."""
 
     table: RatingTable
     sources: Sources
-    allow_suspect: bool = False
+    allow_suspect: bool
+    progress: Progress
 
     def __post_init__(self) -> None:
         self._columns = dict(sorted(named(_read_columns(self.sources, "oof")).items()))
@@ -57,12 +59,12 @@ class Joining:
             name: partial(self._by_code, column) for name, column in self._columns.items()
         }
 
-    def check_folds(self, folds: Sequence[Fold], scheme: Scheme, progress: Progress) -> None:
+    def check_folds(self, held_out: Sequence[Longs], scheme: str) -> None:
         """Before any model is trained: every held-out row needs a prediction, made from the same cut."""
         if not self._columns:
             return
         pairs, findings = self.table.ratings.pairs, []
-        wanted = np.concatenate([rows for fold in folds for rows in (fold.held, fold.backdated)])
+        wanted = np.concatenate(held_out)
         unwanted = np.setdiff1d(np.arange(*sample(len(pairs)).indices(len(pairs))), wanted)
         advice = f"Make it from `blend folds --validation {scheme}`, with this run's seed and recipe."
         for column in self._columns.values():
@@ -75,17 +77,18 @@ class Joining:
                     "random folds, train with --validation random."
                 )
         for note in enforce(findings, self.allow_suspect):
-            progress.say(note)
+            self.progress.say(note)
 
-    def audit(self, oof: OutOfFold, progress: Progress) -> None:
+    def audit(self, oof: OutOfFold) -> None:
         """Before any stacker is fitted: set the columns against the blend's own models."""
         if not self._columns:
             return
+        oof = oof.take(oof.probe)
         places = {oof.model_names.index(name): column.place for name, column in self._columns.items()}
         findings = in_sample_findings(oof.predictions, oof.targets, [oof.users, oof.items], places)
         repeats = near_duplicates(oof.predictions, oof.targets, oof.model_names)
         for note in enforce(findings, self.allow_suspect) + repeats:
-            progress.say(note)
+            self.progress.say(note)
 
     def _ids(self, pairs: Pairs) -> list[pl.Series]:
         return [self.table.users.decode(pairs.users), self.table.items.decode(pairs.items)]

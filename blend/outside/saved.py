@@ -10,42 +10,54 @@ import polars as pl
 from base_models.core.arrays import Doubles
 from base_models.core.errors import BlendError
 from base_models.core.threads import even_blocks, parallel_map
-from blend.leaderboard import SCHEMA
-from blend.out_of_fold import Evidence
 from blend.outside.audit import enforce, sample
 from blend.outside.drift import distance_changes
 from blend.outside.files import Sources
 from blend.outside.paired import TestFiles, read_tests
 from blend.stackers import Stacker
+from blend.stackers.leaderboard import as_leaderboard
+from blend.stackers.objective import Objective
+from blend.stackers.out_of_fold import StackerInputs
 from blend.storage.artifact import read_artifact, read_manifest, write_artifact
 from blend.storage.atomic import PathLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stack:
+    """A stacker fitted on prediction files by `blend.stack`.
+
+    Attributes:
+        on, target: The key's columns, and the column that is predicted.
+        names: The models, in the order given.
+        copies: Headers under which files repeated the target.
+        objective, stacker, bounds: The loss, what was fitted to it, and the ends that results are clipped to.
+        reference, unit: A sample of the out-of-fold predictions and the target's deviation, for later audits.
+        leaderboard: Each model's and stacker's errors, on rows that it did not fit.
+        weights, intercept: The stacker's own if it is linear, and otherwise the ridge's that it improves on.
+        notes: What the audit reports without stopping.
+        predictions: The key and `prediction` for the test files, in the order of the key.
+    """
+
     on: list[str]
     target: str
     names: list[str]
-    """The models, in the order given."""
     copies: list[str]
-    """Headers under which files repeated the target."""
+    objective: Objective
     stacker: Stacker
     bounds: tuple[float, float]
     reference: Doubles
-    """A sample of the out-of-fold predictions, against which later files are audited."""
     unit: float
-    """The target's standard deviation."""
     leaderboard: pl.DataFrame
     weights: dict[str, float]
-    """The stacker's own if it is linear, and otherwise those of the ridge that it improves on."""
     intercept: float
     notes: list[str]
-    """What the audit reports without stopping."""
     predictions: pl.DataFrame | None = None
-    """The key and `prediction` for the test files, in the order of the key."""
 
     def predict(self, test: Sources, *, allow_suspect: bool = False) -> pl.DataFrame:
-        """The key and `prediction` for later files of the same models, in the order of the key."""
+        """The key and `prediction` for `test`, later files of the same models, in the order of the key.
+
+        Raises `BlendError` if the files do not pair up or, unless `allow_suspect`, if they fail the audit.
+        """
         predictions = self.applied(test, allow_suspect=allow_suspect).predictions
         assert predictions is not None
         return predictions
@@ -63,10 +75,8 @@ class Stack:
         names = list(self.weights)
 
         def of_block(block: tuple[int, int]) -> Doubles:
-            matrix = tests.matrix(names, slice(*block))
-            nothing = np.empty((len(matrix), 0), np.float32)
-            evidence = Evidence(model_names=names, predictions=matrix, feature_names=[], features=nothing)
-            return self.stacker.predict(evidence)
+            linked = self.objective.link(tests.matrix(names, slice(*block)))
+            return self.objective.inverse_link(self.stacker.predict(StackerInputs.of_columns(names, linked)))
 
         values = np.concatenate(parallel_map(of_block, even_blocks(len(tests.keys))))
         return pl.DataFrame([*tests.keys.columns(), pl.Series("prediction", values.clip(*self.bounds))])
@@ -87,17 +97,18 @@ class Stack:
         }
 
     def save(self, folder: PathLike, *, inputs: Iterable[object] = ()) -> None:
-        """Write the artifact, whole or not at all, and never over one of `inputs`."""
+        """Write the artifact to `folder`, whole or not at all. Raises `BlendError` if that is in `inputs`."""
         content = {field.name: getattr(self, field.name) for field in fields(self)}
         del content["leaderboard"], content["predictions"]
         write_artifact(folder, content, self.describe(), inputs=inputs)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
+        """The stack saved in `folder`. Raises `BlendError` if there is none, or if it is damaged."""
         if read_manifest(folder).get("type") != "stack":
             raise BlendError(f"{folder} holds a blend of rating models. Use it with `blend score`.")
         content, manifest = read_artifact(folder)
-        return cls(**content, leaderboard=pl.DataFrame(manifest["leaderboard"], SCHEMA))
+        return cls(**content, leaderboard=as_leaderboard(manifest["leaderboard"]))
 
     def __repr__(self) -> str:
         return f"<Stack of {', '.join(self.names)}>"

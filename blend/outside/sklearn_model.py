@@ -8,11 +8,11 @@ from pydantic import AfterValidator, Field, InstanceOf, PositiveInt
 from base_models import NO_TIME, Cost, Model, Pairs, Ratings
 from base_models.core.arrays import Doubles, Floats, Mask
 from base_models.core.errors import BlendError
+from base_models.core.sampling import count_folds, random_folds
 from base_models.core.state import Foreign
 from base_models.core.threads import even_blocks
-from blend.meta_features import MetaFeatures
-from blend.out_of_fold import as_matrix
-from blend.validation import count_folds, random_partition
+from blend.ensemble.inputs import as_matrix
+from blend.ensemble.meta_features import MetaFeatures
 
 _UNDATED_SHARE = 0.2
 
@@ -27,16 +27,20 @@ class SklearnModel(Model, Foreign):
     """A regressor on a baseline's prediction, the meta-features and the attributes of a user and an item.
 
     The features of a training row come from an inner fold that leaves the row out, or the regressor would
-    learn to read the rating off them. Unknown users and items have zero counts and biases. A copy of
-    `estimator` is fitted, and is seeded where its `random_state` is None. An update refreshes the features
-    and keeps the regressor. Memory is `max_rows` rows of features, plus the regressor's own.
+    learn to read the rating off them. Unknown users and items have zero counts and biases. An update
+    refreshes the features and keeps the regressor.
+
+    Args:
+        estimator: The regressor. A copy is fitted, and is seeded where its `random_state` is None.
+        meta_features: What makes the features.
+        n_folds: The number of inner folds.
+        max_rows: The regressor learns from a sample of about this many ratings, which bounds the memory.
     """
 
     estimator: Annotated[Any, AfterValidator(_regressor)]
     meta_features: InstanceOf[MetaFeatures] = Field(default_factory=lambda: MetaFeatures(n_attributes=64))
     n_folds: Annotated[int, Field(ge=2, le=100)] = 10
     max_rows: PositiveInt = 500_000
-    """The regressor learns from a sample of about this many ratings."""
 
     uses_attributes = True
     pickled = ("estimator", "estimator_")
@@ -59,7 +63,7 @@ class SklearnModel(Model, Foreign):
     def training_rows(self, ratings: Ratings) -> tuple[Doubles, Doubles]:
         """Features and ratings, where no row's features have seen its rating."""
         rng = np.random.default_rng([self.random_state, 1])
-        folds = random_partition(len(ratings), self.n_folds, self.random_state)
+        folds = random_folds(len(ratings), self.n_folds, self.random_state)
         features, targets = [], []
         for fold in range(count_folds(len(ratings), self.n_folds, self.max_rows)):
             rows = rng.permutation(np.flatnonzero(folds == fold))[: self.max_rows]
@@ -91,4 +95,4 @@ class SklearnModel(Model, Foreign):
 
 def _features(meta_features: MetaFeatures, pairs: Pairs) -> Doubles:
     forecast = meta_features.forecast(pairs)
-    return as_matrix({"baseline": forecast.values, **forecast.signals}, len(pairs), np.float64)
+    return as_matrix([forecast.values, *forecast.signals.values()], len(pairs), np.float64)

@@ -11,8 +11,7 @@ import numpy as np
 from base_models.core.arrays import Doubles
 from base_models.core.errors import BlendError
 from base_models.core.threads import parallel_map, serial_blas, thread_budget
-from blend.leaderboard import build_leaderboard
-from blend.out_of_fold import OutOfFold
+from blend import stackers
 from blend.outside import drift
 from blend.outside.audit import enforce, in_sample_findings, near_duplicates, sample
 from blend.outside.files import PredictionFile, Sources, listed, read_file, readers
@@ -20,19 +19,8 @@ from blend.outside.keys import Keys
 from blend.outside.naming import Column, columns_of, is_copy, named
 from blend.outside.paired import TestFiles, read_tests, side_by_side
 from blend.outside.saved import Stack
-from blend.stackers import (
-    GBDT,
-    Auto,
-    Bagged,
-    Binned,
-    FeatureWeighted,
-    Greedy,
-    Linear,
-    Mean,
-    Neural,
-    Stacker,
-    as_stacker,
-)
+from blend.stackers import Greedy, Linear, Mean, OutOfFold, Stacker, as_stacker
+from blend.stackers.leaderboard import build_leaderboard
 from blend.tables import Source
 
 _MIN_ROWS = 10
@@ -55,8 +43,22 @@ def stack(
 ) -> Stack:
     """Audit the out-of-fold predictions of `truth`'s `target`, fit stackers on them, and blend `test`.
 
-    Rows are joined by the key `on`. Every stacker is tried unless one is named. Without `clip`, predictions
-    are held only to an end of the targets' range at which they pile up, as ratings do.
+    Args:
+        truth: A path or a table with the key and the target.
+        on: The key, by which rows are joined: one column, or several.
+        target: The column to predict.
+        oof, test: Files, folders or tables of predictions: one, a list, or a dict by name.
+        stacker: A stacker or its name. By default every one is tried.
+        clip: Bounds on the result. By default, each end of the targets' range at which they pile up.
+        allow_suspect: Go on in spite of what the audit finds.
+        random_state: The seed of every random choice.
+        n_jobs: Threads, by default one per core.
+
+    Returns:
+        The fitted `Stack`, with the `predictions` for `test`.
+
+    Raises:
+        BlendError: If a file is unreadable, lacks or repeats a key, does not pair up, or fails the audit.
     """
     on = [part.strip() for name in ([on] if isinstance(on, str) else on) for part in name.split(",")]
     if not on or len({*on, target, "prediction"}) < len(on) + len({target, "prediction"}):
@@ -64,7 +66,7 @@ def stack(
     if clip and not clip[0] < clip[1]:
         raise BlendError(f"Cannot clip from {clip[0]:g} to {clip[1]:g}. Give the low end first.")
     chosen = None if stacker in (None, "auto") else as_stacker(stacker)
-    with thread_budget(None if n_jobs == -1 else n_jobs), serial_blas:
+    with thread_budget(n_jobs), serial_blas:
         held, keys, places, copies = _read_held_out(truth, on, target, oof)
         names = list(places)
         tests = read_tests(test, on, target, names, copies) if listed(test, "test") else None
@@ -72,7 +74,7 @@ def stack(
 
         fitted = (chosen or every_stacker(*held.predictions.shape)).unfitted(random_state=random_state)
         with tests.spilled_to_disk() if tests else nullcontext():
-            trial = fitted.fit_on_trial(held)
+            routes = {"main": fitted.fit_and_validate(held)}
         linear = _linear_part(fitted) or Linear(random_state=random_state).fit(held)
         low, high = clip or _evident_bounds(held.targets)
         result = Stack(
@@ -80,11 +82,12 @@ def stack(
             target=target,
             names=names,
             copies=copies,
+            objective=held.objective,
             stacker=fitted,
             bounds=(float(low), float(high)),
             reference=held.predictions[sample(len(held), _REFERENCE_ROWS)].copy(),
             unit=float(held.targets.std()),
-            leaderboard=build_leaderboard(held, trial, names, clip=lambda values: values.clip(low, high)),
+            leaderboard=build_leaderboard(held, routes, names, lambda values: values.clip(low, high), {}),
             weights=dict(zip(held.model_names, linear.weights_.tolist(), strict=True)),
             intercept=linear.intercept_,
             notes=notes,
@@ -92,14 +95,21 @@ def stack(
         return replace(result, predictions=result.blend(tests)) if tests else result
 
 
-def every_stacker(n_rows: int, n_columns: int) -> Auto:
+def every_stacker(n_rows: int, n_columns: int) -> stackers.Auto:
     """On a large table the flexible stackers learn from a sample, which bounds their time and memory."""
     share = _FLEXIBLE_CELLS / (n_rows * (n_columns + 30))
-    flexible: list[Stacker] = [Binned(), FeatureWeighted(), GBDT(), Neural()]
+    flexible: list[Stacker] = [
+        stackers.Binned(),
+        stackers.FeatureWeighted(),
+        stackers.GBDT(),
+        stackers.Neural(),
+    ]
     if share < 1:
-        flexible = [Bagged(name=each.label, stacker=each, n_bags=1, share=share) for each in flexible]
-    bagged = Bagged(n_bags=3, share=min(share, 0.6))
-    return Auto(stackers=[Linear(), Mean(), Greedy(), *flexible, bagged])
+        flexible = [
+            stackers.Bagged(name=each.label, stacker=each, n_bags=1, share=share) for each in flexible
+        ]
+    bagged = stackers.Bagged(n_bags=3, share=min(share, 0.6))
+    return stackers.Auto(stackers=[Linear(), Mean(), Greedy(), *flexible, bagged])
 
 
 def _read_held_out(
@@ -128,14 +138,12 @@ def _read_held_out(
     columns = named(found)
     # The columns' own errors set their order, so that the order of the files cannot change a rounding.
     order = sorted(columns, key=lambda name: (np.square(columns[name].values - targets).sum(), name))
-    predictions = side_by_side([columns[name].values for name in order])
-    held = OutOfFold(
-        model_names=order,
-        predictions=predictions,
-        feature_names=[],
-        features=np.empty((len(keys), 0), np.float32),
+    held = OutOfFold.of_columns(
+        order,
+        side_by_side([columns[name].values for name in order]),
         targets=targets,
-        covered=np.broadcast_to(True, predictions.shape),
+        groups=keys.codes[0],
+        probe=np.ones(len(keys), bool),
         users=keys.codes[0],
         items=keys.codes[-1],
         times=np.zeros(len(keys), np.int64),

@@ -26,12 +26,12 @@ class SurpriseModel(Model, Foreign):
     Surprise's defaults are tuned for 1 to 5, and its NMF and cosine need positive ratings, so it never sees
     the standardised ones. The copy is quiet, does not clip, and is seeded where its `random_state` is None.
     Unknown users and items get the algorithm's own fallback. An update refits. Surprise keeps each rating as
-    Python objects, about 250 bytes, and its kNN a square matrix besides.
+    Python objects, about 250 bytes, and its kNN a square matrix besides. Give your own `scale`, as its lowest
+    and highest rating, if the settings were tuned on it.
     """
 
     algorithm: Annotated[Any, AfterValidator(_algorithm)]
     scale: tuple[float, float] = (1.0, 5.0)
-    """What the lowest and highest rating become. Give your own scale if the settings were tuned on it."""
 
     pickled = ("algorithm", "algorithm_")
 

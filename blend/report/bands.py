@@ -7,8 +7,7 @@ import numpy as np
 from base_models import NO_TIME
 from base_models.core.arrays import Doubles, Longs, Mask
 from base_models.core.ratings import DAY
-from blend.blender import statuses_of
-from blend.out_of_fold import OutOfFold
+from blend.stackers.out_of_fold import OutOfFold
 
 Bands = dict[str, Mask]
 
@@ -44,8 +43,7 @@ def by_date(rows: OutOfFold) -> Bands:
 
 
 def by_status(rows: OutOfFold) -> Bands:
-    statuses = statuses_of(rows)
-    return _occupied({label: statuses == code for code, label in enumerate(_STATUS_LABELS)})
+    return _occupied({label: rows.statuses == code for code, label in enumerate(_STATUS_LABELS)})
 
 
 def by_tenth(values: Doubles) -> list[Mask]:

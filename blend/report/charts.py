@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from base_models.core.arrays import Doubles
-from blend.report.contest import Contest, Result
+from blend.report.gain import Errors, Gain
 from blend.report.learned import TasteMap
 
 BLEND, SINGLE = "#1f63c6", "#d9822b"
@@ -24,26 +24,26 @@ _INK, _GRID = "#4a5463", "#e3e7ed"
 _FONT_SIZE = 9
 
 
-def errors_by_count(results: Mapping[str, Result], x_label: str) -> Markup:
+def errors_by_count(results: Mapping[str, Errors], x_label: str) -> Markup:
     axes = _errors(results, x_label)
     labels = [label.replace("\N{EN DASH}", "\N{EN DASH}\n") if len(label) > 7 else label for label in results]
     axes.set_xticks(range(len(results)), labels)
     return _svg(axes)
 
 
-def errors_by_date(results: Mapping[str, Result]) -> Markup:
+def errors_by_date(results: Mapping[str, Errors]) -> Markup:
     axes = _errors(results, "First day of the period")
     step = len(results) // 4 + 1
     axes.set_xticks(range(0, len(results), step), list(results)[::step])
     return _svg(axes)
 
 
-def calibration(contest: Contest) -> Markup:
+def calibration(gain: Gain) -> Markup:
     axes = _axes("Mean prediction", "Mean rating")
-    for predictions, colour in (contest.single, SINGLE), (contest.blend, BLEND):
-        predicted, rated = contest.calibration(predictions)
+    for predictions, colour in (gain.single, SINGLE), (gain.blend, BLEND):
+        predicted, rated = gain.calibration(predictions)
         _line(axes, predicted, rated, colour)
-    centre = float(contest.blend.mean())
+    centre = float(gain.blend.mean())
     axes.axline((centre, centre), slope=1, color=_INK, linewidth=0.7, linestyle="--", zorder=1)
     return _svg(axes)
 
@@ -69,7 +69,7 @@ def taste_map(taste: TasteMap) -> Markup:
     return _svg(axes)
 
 
-def _errors(results: Mapping[str, Result], x_label: str) -> Axes:
+def _errors(results: Mapping[str, Errors], x_label: str) -> Axes:
     axes, places = _axes(x_label, "RMSE"), np.arange(len(results), dtype=np.float64)
     _line(axes, places, np.array([result.single for result in results.values()]), SINGLE)
     _line(axes, places, np.array([result.blend for result in results.values()]), BLEND)

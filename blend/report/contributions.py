@@ -3,27 +3,17 @@
 import numpy as np
 
 from base_models.core.arrays import Doubles
-from blend.out_of_fold import OutOfFold
 from blend.report import bands
-from blend.stackers import Linear, ridge
-from blend.stackers.linear import centred_moments
-from blend.stackers.rounds import deal
-
-_REG = 1e-4
+from blend.stackers import Linear
+from blend.stackers.ablation import Ablation
+from blend.stackers.out_of_fold import OutOfFold
 
 
 def losses_if_dropped(oof: OutOfFold) -> dict[str, float]:
     """The rise in a ridge's cross-validated RMSE when it is refitted without each model, largest first."""
-    parts = centred_moments(oof, deal(oof.users, 5, 0), 5)
-
-    def error(moments: Doubles) -> float:
-        return float(np.sqrt(max(ridge.cross_validated_error(moments, _REG), 0) / len(oof)))
-
-    with_all = error(parts)
-    losses = {
-        name: error(np.delete(np.delete(parts, column, axis=1), column, axis=2)) - with_all
-        for column, name in enumerate(oof.model_names, start=1)
-    }
+    ablation, models = Ablation(oof), set(oof.model_names)
+    with_all = ablation.rmse(models, features=False)
+    losses = {name: ablation.rmse(models - {name}, features=False) - with_all for name in oof.model_names}
     return dict(sorted(losses.items(), key=lambda entry: -entry[1]))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from base_models import Model
 from base_models.core.arrays import Doubles, Longs
 from blend.ensemble import Ensemble
-from blend.fitted import Fitted
+from blend.ensemble.artifact import Artifact
 
 _N_ITEMS = 300
 _N_USERS = 20_000
@@ -32,19 +32,19 @@ def learning_curves(ensemble: Ensemble) -> list[tuple[str, Doubles]]:
     return [(name, curve * ensemble.scale.deviation) for name, curve in curves if len(curve)]
 
 
-def taste_map(fitted: Fitted) -> TasteMap | None:
+def taste_map(artifact: Artifact) -> TasteMap | None:
     """From the most accurate model whose factors hold two directions of taste, if there is one."""
-    history = fitted.ensemble.history
+    history = artifact.ensemble.history
     users = np.flatnonzero(history.user_counts)
     users = users[:: len(users) // _N_USERS + 1]
     items = np.argsort(-history.item_counts, kind="stable")[:_N_ITEMS]
     items = items[history.item_counts[items] > 0]
-    errors = dict(fitted.leaderboard.filter(role="model").select("name", "rmse").rows())
-    for model in sorted(fitted.ensemble.models, key=lambda model: errors.get(model.label, 0)):
+    errors = dict(artifact.leaderboard.filter(role="model").select("name", "rmse").rows())
+    for model in sorted(artifact.ensemble.models, key=lambda model: errors.get(model.label, 0)):
         points = principal_tastes(model, users, items)
         if points.shape[1] >= 2:
             variances = points.var(axis=0)
-            landmarks = {row: _title(fitted, items[row]) for row in _outlying(points[:, :2])}
+            landmarks = {row: _title(artifact, items[row]) for row in _outlying(points[:, :2])}
             return TasteMap(model.label, points[:, :2], variances[:2] / variances.sum(), landmarks)
     return None
 
@@ -78,6 +78,6 @@ def _outlying(points: Doubles) -> list[int]:
     return chosen
 
 
-def _title(fitted: Fitted, item: int) -> str:
-    titles = fitted.item_titles or []
-    return titles[item] if item < len(titles) else f"Item {fitted.items.decode([item])[0]}"
+def _title(artifact: Artifact, item: int) -> str:
+    titles = artifact.item_titles or []
+    return titles[item] if item < len(titles) else f"Item {artifact.items.decode([item])[0]}"

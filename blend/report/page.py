@@ -7,9 +7,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from base_models.core.errors import BlendError
-from blend.fitted import Fitted
+from blend.ensemble.artifact import Artifact
 from blend.report import contributions
-from blend.report.contest import Contest
+from blend.report.gain import Gain
 from blend.report.learned import learning_curves, taste_map
 from blend.storage.atomic import PathLike, replacing
 
@@ -23,42 +23,42 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters["number"] = format
 
 
-def write_report(fitted: Fitted, path: PathLike, inputs: Iterable[object] = ()) -> None:
+def write_report(artifact: Artifact, path: PathLike, inputs: Iterable[object] = ()) -> None:
     """Write the page, whole or not at all, and never over one of `inputs`."""
     if Path(path).suffix.lower() != ".html":
         raise BlendError(f"The report is a web page, but the output is {path}. End its name in .html.")
     with replacing(path, inputs) as temporary:
-        temporary.write_text(_page_html(fitted), encoding="utf-8")
+        temporary.write_text(_page_html(artifact), encoding="utf-8")
 
 
-def summary_html(fitted: Fitted) -> str:
+def summary_html(artifact: Artifact) -> str:
     """The verdict and the leaderboard, as a fragment whose styles reach nothing around it."""
-    return _TEMPLATES.get_template("summary.html").render(_summary(fitted))
+    return _TEMPLATES.get_template("summary.html").render(_summary(artifact))
 
 
-def _page_html(fitted: Fitted) -> str:
+def _page_html(artifact: Artifact) -> str:
     from blend.report import charts
 
-    content = _summary(fitted) | {
+    content = _summary(artifact) | {
         "charts": charts,
-        "curves": learning_curves(fitted.ensemble),
-        "taste": taste_map(fitted),
+        "curves": learning_curves(artifact.ensemble),
+        "taste": taste_map(artifact),
     }
-    if fitted.oof is not None:
+    if artifact.oof is not None:
         content |= {
-            "losses": contributions.losses_if_dropped(fitted.oof),
-            "correlations": contributions.error_correlations(fitted.oof),
-            "weights": contributions.weights_by_support(fitted.oof.only(fitted.ensemble.model_names)),
+            "losses": contributions.losses_if_dropped(artifact.oof),
+            "correlations": contributions.error_correlations(artifact.oof),
+            "weights": contributions.weights_by_support(artifact.oof.only(artifact.ensemble.model_names)),
         }
     return _TEMPLATES.get_template("page.html").render(content)
 
 
-def _summary(fitted: Fitted) -> dict[str, Any]:
+def _summary(artifact: Artifact) -> dict[str, Any]:
     return {
-        "data": fitted.data,
-        "validation": fitted.recipe.get("validation"),
-        "model_names": fitted.ensemble.model_names,
-        "leaderboard": fitted.leaderboard.to_dicts(),
-        "oof": fitted.oof,
-        "contest": Contest.of(fitted),
+        "data": artifact.data,
+        "validation": artifact.recipe.get("validation"),
+        "model_names": artifact.ensemble.model_names,
+        "leaderboard": artifact.leaderboard.to_dicts(),
+        "oof": artifact.oof,
+        "gain": Gain.of(artifact),
     }

@@ -1,12 +1,14 @@
 """Stackers: models that learn to combine base predictions."""
 
-from base_models.core.component import registered
+from base_models.core.component import named
 from blend.stackers.bagged import Bagged
-from blend.stackers.committee import Auto, Combined
+from blend.stackers.combined import Auto, Combined
 from blend.stackers.gbdt import GBDT
-from blend.stackers.linear import Greedy, Linear, Mean
+from blend.stackers.linear import Greedy, Linear, Mean, Single
 from blend.stackers.neural import Neural
-from blend.stackers.stacker import Stacker, Trial
+from blend.stackers.out_of_fold import OutOfFold
+from blend.stackers.routed import Routed
+from blend.stackers.stacker import Stacker
 from blend.stackers.varying import Binned, FeatureWeighted
 
 __all__ = [
@@ -20,14 +22,14 @@ __all__ = [
     "Linear",
     "Mean",
     "Neural",
+    "OutOfFold",
+    "Routed",
+    "Single",
     "Stacker",
-    "Trial",
     "as_stacker",
 ]
 
 
 def as_stacker(stacker: Stacker | str) -> Stacker:
     """The stacker itself, or the one of that name with its default settings."""
-    built = stacker if isinstance(stacker, Stacker) else registered(str(stacker), Stacker)()
-    assert isinstance(built, Stacker)
-    return built
+    return stacker if isinstance(stacker, Stacker) else named(str(stacker), Stacker)()

@@ -4,16 +4,16 @@ import numpy as np
 from pydantic import Field, InstanceOf, PositiveInt
 
 from base_models.core.arrays import Doubles
+from base_models.core.sampling import derive_seed
 from base_models.core.threads import parallel_map
-from blend.out_of_fold import Evidence, OutOfFold
-from blend.seeds import derive_seed
 from blend.stackers.gbdt import Share
 from blend.stackers.neural import Neural
+from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker
 
 
 class Bagged(Stacker, kind="bagged"):
-    """Bagging (Breiman, "Bagging Predictors", 1996), with a new seed and `share` of the rows in each bag.
+    """The mean of `n_bags` fits of `stacker`, each with a new seed and `share` of the rows (Breiman, 1996).
 
     Rows are drawn without replacement, since a repeated row would mislead a stacker's early stopping.
     """
@@ -33,5 +33,5 @@ class Bagged(Stacker, kind="bagged"):
 
         self.bags_ = parallel_map(fit_bag, range(self.n_bags))
 
-    def _predict(self, evidence: Evidence) -> Doubles:
-        return np.asarray(sum(bag.predict(evidence) for bag in self.bags_) / self.n_bags)
+    def _predict(self, queries: StackerInputs) -> Doubles:
+        return np.asarray(sum(bag.predict(queries) for bag in self.bags_) / self.n_bags)

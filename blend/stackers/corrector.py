@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Doubles, Floats
-from blend.out_of_fold import Evidence, OutOfFold
+from base_models.core.arrays import Doubles, Floats
 from blend.stackers.linear import Linear
+from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker
 
 _MIN_ROWS = 100
 
 
-class Corrector(Stacker):
+class Corrector(Stacker, kind="_Corrector"):
     """A ridge blend plus a correction. Trees and networks approximate a weighted sum poorly on their own.
 
     The correction's inputs are the blend, each model's difference from it, and the meta-features, all
@@ -20,7 +20,8 @@ class Corrector(Stacker):
     def _fit(self, oof: OutOfFold) -> None:
         self.linear_ = Linear(random_state=self.random_state).fit(oof)
         blend = self.linear_.predict(oof)
-        self.spread_ = float(np.std(oof.targets - blend)) if len(oof) >= _MIN_ROWS else 0.0
+        residuals = oof.objective.residuals(blend, oof.targets)
+        self.spread_ = float(np.std(residuals)) if len(oof) >= _MIN_ROWS else 0.0
         if not self.spread_:
             return
         self.centre_ = float(blend.mean())
@@ -30,23 +31,22 @@ class Corrector(Stacker):
         self.varied_ = np.flatnonzero((self.high_ - self.low_ > 1e-5) | (np.arange(raw.shape[1]) == 0))
         sample = np.clip(sample, self.low_, self.high_)[:, self.varied_]
         self.means_, self.deviations_ = sample.mean(axis=0), sample.std(axis=0) + np.float32(1e-6)
-        residuals = ((oof.targets - blend) / self.spread_).astype(np.float32)
-        self._fit_correction(self._standardised(raw), residuals, oof.users)
+        self._fit_correction(self._standardised(raw), (residuals / self.spread_).astype(np.float32), oof)
 
-    def _predict(self, evidence: Evidence) -> Doubles:
-        blend = self.linear_.predict(evidence)
+    def _predict(self, queries: StackerInputs) -> Doubles:
+        blend = self.linear_.predict(queries)
         if not self.spread_:
             return blend
-        return blend + self.spread_ * self._correction(self._standardised(self._raw_inputs(evidence, blend)))
+        return blend + self.spread_ * self._correction(self._standardised(self._raw_inputs(queries, blend)))
 
     def _input_names(self) -> list[str]:
         names = ["blend", *self.model_names_, *self.feature_names_]
         return [names[column] for column in self.varied_]
 
-    def _raw_inputs(self, evidence: Evidence, blend: Doubles) -> Floats:
+    def _raw_inputs(self, queries: StackerInputs, blend: Doubles) -> Floats:
         blend = blend[:, None]
-        columns = (blend - self.centre_) / self.spread_, (evidence.predictions - blend) / self.spread_
-        return np.concatenate([*columns, evidence.features], axis=1, dtype=np.float32)
+        columns = (blend - self.centre_) / self.spread_, (queries.predictions - blend) / self.spread_
+        return np.concatenate([*columns, queries.features], axis=1, dtype=np.float32)
 
     def _standardised(self, raw: Floats) -> Floats:
         inputs: Floats = np.clip(raw, self.low_, self.high_, out=raw).take(self.varied_, axis=1)
@@ -54,7 +54,7 @@ class Corrector(Stacker):
         inputs /= self.deviations_
         return inputs
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
+    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
         raise NotImplementedError
 
     def _correction(self, inputs: Floats) -> Doubles:

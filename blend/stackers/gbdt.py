@@ -7,9 +7,10 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from base_models.core.arrays import Codes, Doubles, Floats
 from base_models.core.compiled import kernel
+from base_models.core.sampling import group_folds
 from base_models.core.threads import thread_count
 from blend.stackers.corrector import Corrector
-from blend.stackers.rounds import deal
+from blend.stackers.out_of_fold import OutOfFold
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -17,7 +18,11 @@ Share = Annotated[float, Field(gt=0, le=1)]
 class GBDT(Corrector, kind="gbdt"):
     """Boosted trees on the ridge's residual (Friedman, "Greedy Function Approximation", 2001).
 
-    Boosting stops before `n_trees` when a tenth of the users, set aside, no longer gains.
+    Args:
+        n_trees: The most trees. Boosting stops earlier when a tenth of the groups, set aside, gains no more.
+        learning_rate: The share of each tree that is added.
+        max_depth, n_leaves, min_leaf_rows: The limits on one tree.
+        feature_share: The share of the inputs that each tree may split on.
     """
 
     n_trees: PositiveInt = 300
@@ -30,7 +35,7 @@ class GBDT(Corrector, kind="gbdt"):
     def seconds(self, n_rows: int) -> float:
         return 0.5 + 9e-8 * self.n_trees * n_rows
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
+    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
         import lightgbm
 
         settings = {
@@ -52,9 +57,10 @@ class GBDT(Corrector, kind="gbdt"):
             "num_threads": thread_count() if len(inputs) > 500_000 else 1,
             "verbosity": -1,
         }
-        aside = deal(users, 10, self.random_state) == 0
-        fitting = lightgbm.Dataset(inputs[~aside], residuals[~aside], params=settings)
-        watched = fitting.create_valid(inputs[aside], residuals[aside], params=settings)
+        aside = group_folds(oof.groups, 10, self.random_state) == 0
+        weights = [None if oof.weights is None else oof.weights[rows] for rows in (~aside, aside)]
+        fitting = lightgbm.Dataset(inputs[~aside], residuals[~aside], weight=weights[0], params=settings)
+        watched = fitting.create_valid(inputs[aside], residuals[aside], weight=weights[1], params=settings)
         stopping = lightgbm.early_stopping(round(2 / self.learning_rate) + 1, verbose=False)
         booster = lightgbm.train(settings, fitting, self.n_trees, [watched], callbacks=[stopping])
         self.columns_, self.thresholds_, self.leaves_ = complete_trees(booster, self.max_depth)

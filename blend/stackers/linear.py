@@ -1,12 +1,11 @@
 """Stackers that give each model one weight."""
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from base_models.core.arrays import Doubles, Longs
-from blend.out_of_fold import Evidence, OutOfFold
+from base_models.core.arrays import Doubles
 from blend.stackers import ridge
-from blend.stackers.rounds import deal
+from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker
 
 
@@ -20,14 +19,26 @@ class _Weighted(Stacker):
     def _keep(self, intercept: float, weights: Doubles) -> None:
         self.intercept_, self.weights_ = float(intercept), weights
 
-    def _predict(self, evidence: Evidence) -> Doubles:
-        return ridge.apply(np.concatenate([[self.intercept_], self.weights_]), evidence.predictions)
+    def _predict(self, queries: StackerInputs) -> Doubles:
+        return ridge.apply(np.concatenate([[self.intercept_], self.weights_]), queries.predictions)
 
 
-def centred_moments(oof: OutOfFold, parts: Longs, n_parts: int) -> Doubles:
-    """`ridge.moments` of the predictions and the target, both less the mean target."""
+def _centred_moments(oof: OutOfFold, seed: int) -> Doubles:
     centre = oof.targets.mean()
-    return ridge.moments(lambda rows: oof.predictions[rows] - centre, oof.targets - centre, parts, n_parts)
+    return ridge.fold_moments(lambda rows: oof.predictions[rows] - centre, oof.targets - centre, oof, seed)
+
+
+class Single(_Weighted, kind="single"):
+    """The model with the least loss, of those named in `among` or else of all."""
+
+    among: list[str] = Field(default_factory=list)
+
+    def _fit(self, oof: OutOfFold) -> None:
+        losses = {
+            name: oof.losses(own).sum() for name, own in zip(oof.model_names, oof.predictions.T, strict=True)
+        }
+        self.chosen_ = min([name for name in self.among if name in losses] or losses, key=losses.__getitem__)
+        self._keep(0, (np.array(oof.model_names) == self.chosen_).astype(np.float64))
 
 
 class Mean(_Weighted, kind="mean"):
@@ -47,19 +58,19 @@ class Linear(_Weighted, kind="linear"):
     non_negative: bool = False
 
     def _fit(self, oof: OutOfFold) -> None:
-        parts = centred_moments(oof, deal(oof.users, 5, self.random_state), 5)
+        parts = _centred_moments(oof, self.random_state)
         coefficients = ridge.solve_cross_validated(parts, self.reg, self.non_negative)
         weights = coefficients[1:]
         self._keep(coefficients[0] + oof.targets.mean() * (1 - weights.sum()), weights)
 
 
 class Greedy(_Weighted, kind="greedy"):
-    """The mean of models picked one at a time, with repeats (Caruana et al., "Ensemble Selection", 2004)."""
+    """The mean of up to `n_steps` models, picked one at a time with repeats (Caruana et al., 2004)."""
 
     n_steps: PositiveInt = 50
 
     def _fit(self, oof: OutOfFold) -> None:
-        moment = centred_moments(oof, np.zeros(len(oof), np.int64), 1)[0]
+        moment = _centred_moments(oof, 0).sum(axis=0)
         gram, towards = moment[1:-1, 1:-1], moment[1:-1, -1]
         picks, best = np.zeros(len(gram)), np.inf
         for step in range(1, self.n_steps + 1):

@@ -3,10 +3,11 @@
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from base_models.core.arrays import Codes, Doubles, Floats
+from base_models.core.arrays import Doubles, Floats
 from base_models.core.compiled import kernel
+from base_models.core.sampling import group_folds
 from blend.stackers.corrector import Corrector
-from blend.stackers.rounds import deal
+from blend.stackers.out_of_fold import OutOfFold
 
 _BATCH = 512
 _BATCHES_PER_CHECK = 40
@@ -18,22 +19,27 @@ class Neural(Corrector, kind="neural"):
 
     What is kept is a running average of the weights, taken where it best served a tenth of the users, set
     aside. The average is far steadier than any one step of Adam.
+
+    Args:
+        hidden: The width of each hidden layer.
+        n_epochs, learning_rate: The most passes over the rows, and Adam's step.
+        reg: The weight of the squared weights against the squared errors of all rows.
     """
 
     hidden: tuple[PositiveInt, ...] = (64, 32)
     n_epochs: PositiveInt = 12
     learning_rate: PositiveFloat = 0.002
     reg: NonNegativeFloat = 100.0
-    """The weight of the squared weights against the squared errors of all rows."""
 
     def seconds(self, n_rows: int) -> float:
         return 0.5 + 2.5e-8 * self.n_epochs * sum(self.hidden) * n_rows
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
+    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
         from sklearn.neural_network import MLPRegressor
 
-        aside = deal(users, 10, self.random_state) == 0
+        aside = group_folds(oof.groups, 10, self.random_state) == 0
         watched, watched_residuals, rows = inputs[aside], residuals[aside], np.flatnonzero(~aside)
+        weights = np.ones(len(oof), np.float32) if oof.weights is None else oof.weights
         rng = np.random.default_rng(self.random_state)
         n_checks = max(self.n_epochs * len(rows) // (_BATCH * _BATCHES_PER_CHECK), self.n_epochs)
         order = np.concatenate([rng.permutation(rows) for _ in range(self.n_epochs)])
@@ -48,13 +54,17 @@ class Neural(Corrector, kind="neural"):
         )
         self.layers_: list[Floats] = []
         average: list[Floats] = []
-        best, best_check = float(np.mean(watched_residuals**2)), _PATIENCE
+        best, best_check = float(np.average(watched_residuals**2, weights=weights[aside])), _PATIENCE
         for check, chunk in enumerate(np.array_split(order, n_checks)):
-            network.partial_fit(inputs[chunk], residuals[chunk])
+            network.partial_fit(
+                inputs[chunk], residuals[chunk], None if oof.weights is None else weights[chunk]
+            )
             layers = [np.vstack(layer) for layer in zip(network.coefs_, network.intercepts_, strict=True)]
             pull = np.float32(4 / (check + 4))
             average = [old + pull * (new - old) for old, new in zip(average or layers, layers, strict=True)]
-            loss = float(np.mean((forward(watched, average) - watched_residuals) ** 2))
+            loss = float(
+                np.average((forward(watched, average) - watched_residuals) ** 2, weights=weights[aside])
+            )
             if loss < best:
                 self.layers_, best, best_check = average, loss, check
             elif check >= best_check + _PATIENCE:

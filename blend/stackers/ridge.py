@@ -6,29 +6,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from base_models.core.arrays import Doubles, Longs
+from base_models.core.sampling import group_folds
 from base_models.core.threads import even_blocks, parallel_map
+from blend.stackers.out_of_fold import OutOfFold
 
 _REGS = np.logspace(-7, 1, 17)
 
 
-def moments(design: Callable[[Longs], Doubles], targets: Doubles, parts: Longs, n_parts: int) -> Doubles:
-    """For each part of the rows, Z'Z where Z = [1, design, target]. Centre both roughly beforehand."""
+def fold_moments(
+    design: Callable[[Longs], Doubles], targets: NDArray[np.floating], oof: OutOfFold, seed: int = 0
+) -> Doubles:
+    """For each of five folds of `oof`'s groups, Z'WZ where Z = [1, design, target] and W is its weights.
 
-    def of_part(part: int) -> Doubles:
-        rows = np.flatnonzero(parts == part)
+    Centre the design and the targets roughly beforehand.
+    """
+    folds = group_folds(oof.groups, 5, seed)
+
+    def of_fold(fold: int) -> Doubles:
+        rows = np.flatnonzero(folds == fold)
         total = np.zeros(())
         for start, stop in even_blocks(len(rows), 8192) or [(0, 0)]:
             block = rows[start:stop]
             stacked = np.column_stack([np.ones(len(block)), design(block), targets[block]])
+            if oof.weights is not None:
+                stacked *= np.sqrt(oof.weights[block, None])
             total = total + stacked.T @ stacked
         return total
 
-    return np.array(parallel_map(of_part, range(n_parts)))
+    return np.array(parallel_map(of_fold, range(5)))
 
 
 def solve(moment: Doubles, reg: float, non_negative: bool = False) -> Doubles:
     """[intercept, *weights], penalising each weight by `reg` times its column's sum of squares."""
-    means = moment[0, 1:] / max(moment[0, 0], 1)
+    means = moment[0, 1:] / (moment[0, 0] or 1)
     scatter = moment[1:, 1:] - np.outer(moment[0, 1:], means)
     squares = np.diag(scatter)[:-1]
     norms = np.sqrt(np.where(squares > 1e-12 * np.diag(moment)[1:-1], squares, np.inf))
@@ -49,9 +59,9 @@ def squared_error(moment: Doubles, coefficients: Doubles) -> float:
     return float(residual @ moment @ residual)
 
 
-def cross_validated_error(parts: Doubles, reg: float, non_negative: bool = False) -> float:
+def cross_validated_error(parts: Doubles, reg: float) -> float:
     total = parts.sum(axis=0)
-    return sum(squared_error(part, solve(total - part, reg, non_negative)) for part in parts)
+    return sum(squared_error(part, solve(total - part, reg)) for part in parts)
 
 
 def solve_cross_validated(parts: Doubles, reg: float | None = None, non_negative: bool = False) -> Doubles:

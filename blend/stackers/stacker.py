@@ -9,20 +9,27 @@ from base_models.core.arrays import Doubles, Longs
 from base_models.core.component import Component
 from base_models.core.errors import BlendError
 from base_models.core.threads import parallel_map, serial_blas
-from blend.out_of_fold import Evidence, OutOfFold
-from blend.stackers.rounds import make_rounds
+from blend.stackers.out_of_fold import OutOfFold, StackerInputs
+from blend.stackers.splits import make_splits
 
 
-class Trial(NamedTuple):
-    """Stackers' predictions for rows of an `OutOfFold` that they had not fitted."""
+class CrossValidation(NamedTuple):
+    """Predictions for `rows` of an `OutOfFold`, from stackers that had not fitted them."""
 
     rows: Longs
-    predictions: dict[str, Doubles]
+    candidates: dict[str, Doubles]
     chosen: str
+    served: Doubles
+    """The chosen candidate's, except where a query would be routed elsewhere."""
 
 
-class Stacker(Component):
-    """Learns to combine base predictions. Write `_fit` and `_predict`; state is kept as in a `Model`."""
+class Stacker(Component, kind="_Stacker"):
+    """Learns to combine base predictions. Write `_fit` and `_predict`; state is kept as in a `Model`.
+
+    Args:
+        name: The stacker's name on the leaderboard. By default, its kind.
+        random_state: The seed of its random choices.
+    """
 
     name: str | None = None
     random_state: int = 0
@@ -37,47 +44,55 @@ class Stacker(Component):
         return True
 
     def fit(self, oof: OutOfFold) -> Self:
-        self.model_names_, self.feature_names_ = oof.model_names, oof.feature_names
+        """Learn from the held-out rows `oof`, and return this stacker."""
+        self._remember_columns(oof)
         with serial_blas:
             self._fit(oof)
         return self
 
-    def fit_on_trial(self, oof: OutOfFold) -> Trial:
-        """Fit on all of `oof`, and return how well copies did on parts that they left out."""
-        rows, predictions = predict_unseen([self], oof, self.random_state)
+    def fit_and_validate(self, oof: OutOfFold) -> CrossValidation:
+        """Fit on all of `oof`, and return how copies predicted the parts that they left out."""
+        rows, candidates = cross_validate([self], oof, self.random_state)
         self.fit(oof)
-        return Trial(rows, predictions, self.label)
+        return CrossValidation(rows, candidates, self.label, candidates[self.label])
 
-    def predict(self, evidence: Evidence) -> Doubles:
-        """Blend each row, without clipping. A row's result never depends on the other rows."""
-        other_features = self.reads_features and evidence.feature_names != self.feature_names_
-        if other_features or evidence.model_names != self.model_names_:
+    def predict(self, inputs: StackerInputs) -> Doubles:
+        """Blend each row, without clipping. A row's result never depends on the other rows.
+
+        Raises:
+            BlendError: If `inputs` has other columns than the stacker was fitted on.
+        """
+        other_features = self.reads_features and inputs.feature_names != self.feature_names_
+        if other_features or inputs.model_names != self.model_names_:
             raise BlendError(f"The {self.label} stacker was fitted on other columns than it was given.")
-        return self._predict(evidence)
+        return self._predict(inputs)
 
     def seconds(self, n_rows: int) -> float:
         """Roughly what `fit` takes on one core, for planning a run."""
         return 1.5e-6 * n_rows
 
+    def _remember_columns(self, oof: OutOfFold) -> None:
+        self.model_names_, self.feature_names_ = oof.model_names, oof.feature_names
+
     def _fit(self, oof: OutOfFold) -> None:
         raise NotImplementedError
 
-    def _predict(self, evidence: Evidence) -> Doubles:
+    def _predict(self, inputs: StackerInputs) -> Doubles:
         raise NotImplementedError
 
 
-def predict_unseen(
+def cross_validate(
     stackers: Sequence[Stacker], oof: OutOfFold, seed: int
 ) -> tuple[Longs, dict[str, Doubles]]:
     """The judged rows, and each stacker's predictions for them from fits that left them out."""
-    rounds = make_rounds(oof, seed)
+    splits = make_splits(oof, seed)
 
     def judge(task: tuple[Stacker, int]) -> Doubles:
-        stacker, (fit, judged) = task[0], rounds[task[1]]
+        stacker, (fit, judged) = task[0], splits[task[1]]
         return stacker.unfitted().fit(oof.take(fit)).predict(oof.take(judged))
 
     # Stackers are listed simplest first, so the slow ones start first.
-    tasks = [(stacker, number) for stacker in reversed(stackers) for number in range(len(rounds))]
+    tasks = [(stacker, number) for stacker in reversed(stackers) for number in range(len(splits))]
     parts = dict(zip(tasks, parallel_map(judge, tasks), strict=True))
-    rows = np.concatenate([np.flatnonzero(each.judged) for each in rounds])
-    return rows, {s.label: np.concatenate([parts[s, n] for n in range(len(rounds))]) for s in stackers}
+    rows = np.concatenate([np.flatnonzero(each.judged) for each in splits])
+    return rows, {s.label: np.concatenate([parts[s, n] for n in range(len(splits))]) for s in stackers}

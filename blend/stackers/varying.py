@@ -3,11 +3,11 @@
 import numpy as np
 from pydantic import PositiveInt
 
-from base_models.core.arrays import Codes, Doubles, Floats, Longs
+from base_models.core.arrays import Doubles, Floats, Longs
 from base_models.core.errors import unknown_name
 from blend.stackers import ridge
 from blend.stackers.corrector import Corrector
-from blend.stackers.rounds import deal
+from blend.stackers.out_of_fold import OutOfFold
 
 
 class _Varying(Corrector):
@@ -25,18 +25,24 @@ class Binned(_Varying, kind="binned"):
     n_bins: PositiveInt = 6
     by: str | None = None
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
+    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
         if self.by not in (None, "blend", *self.feature_names_):
             raise unknown_name("meta-feature", str(self.by), self.feature_names_)
         names, by = self._input_names(), self.by or "support"
         self.column_ = names.index(by) if by in names else 0
         self.edges_ = np.unique(np.quantile(inputs[:, self.column_], np.arange(1, self.n_bins) / self.n_bins))
-        n_bins, width = len(self.edges_) + 1, self._n_model_inputs()
-        cells = self._bins(inputs) * 5 + deal(users, 5, self.random_state)
-        parts = ridge.moments(
-            lambda rows: inputs[rows, :width].astype(float), residuals.astype(float), cells, 5 * n_bins
+        bins, models = self._bins(inputs), inputs[:, : self._n_model_inputs()]
+
+        def fit_bin(own: Longs) -> Doubles:
+            if not len(own):
+                return np.zeros(1 + models.shape[1])
+            design = models[own].astype(np.float64)
+            parts = ridge.fold_moments(design.__getitem__, residuals[own], oof.take(own), self.random_state)
+            return ridge.solve_cross_validated(parts)
+
+        self.coefficients_ = np.array(
+            [fit_bin(np.flatnonzero(bins == n)) for n in range(len(self.edges_) + 1)]
         )
-        self.coefficients_ = np.array([ridge.solve_cross_validated(each) for each in np.split(parts, n_bins)])
 
     def _bins(self, inputs: Floats) -> Longs:
         return np.searchsorted(self.edges_, inputs[:, self.column_])
@@ -50,23 +56,22 @@ class Binned(_Varying, kind="binned"):
 class FeatureWeighted(_Varying, kind="feature_weighted"):
     """Weights that are linear in meta-features (Sill et al., "Feature-Weighted Linear Stacking", 2009).
 
-    Every meta-feature enters as a term of its own, and the `n_features` most promising also multiply the
-    models. Fewer do where the products would pass 400 columns.
+    Every meta-feature enters as a term of its own, and the `n_features` most related to the models' errors
+    also multiply the models. Fewer do where the products would pass 400 columns.
     """
 
     n_features: PositiveInt = 8
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, users: Codes) -> None:
+    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
         width = self._n_model_inputs()
         models = inputs[:, :width]
         agreement = (models * residuals[:, None]).T @ inputs
         noise = np.square(models * residuals[:, None]).T @ np.square(inputs) + 1e-9
-        promise = (np.square(agreement) / noise).sum(axis=0)
-        promise[1:width] = -1  # Of the models' own columns, only the blend may act as a meta-feature.
+        strength = (np.square(agreement) / noise).sum(axis=0)
+        strength[1:width] = -1  # Of the models' own columns, only the blend may act as a meta-feature.
         n_chosen = min(self.n_features, 400 // width, inputs.shape[1] - width + 1)
-        self.chosen_ = np.argsort(-promise, kind="stable")[:n_chosen]
-        hands = deal(users, 5, self.random_state)
-        parts = ridge.moments(lambda rows: self._design(inputs[rows]), residuals.astype(float), hands, 5)
+        self.chosen_ = np.argsort(-strength, kind="stable")[:n_chosen]
+        parts = ridge.fold_moments(lambda rows: self._design(inputs[rows]), residuals, oof, self.random_state)
         self.coefficients_ = ridge.solve_cross_validated(parts)
 
     def _design(self, inputs: Floats) -> Doubles:

@@ -27,6 +27,7 @@ from blend.storage.layout import DATA_FILE, DATA_FOLDER, LOCK, MANIFEST, STATE, 
 from blend.storage.manifest import FORMAT_VERSION, damaged, manifest_text, require_plain, unreadable
 from blend.storage.manifest import read_manifest as read_manifest
 from blend.storage.permissions import PRIVATE_FILE, PRIVATE_FOLDER, copy_permissions
+from blend.storage.upgrades import upgraded
 
 # Every mapping holds a file descriptor, so small arrays are simply read.
 _MAPPED_FROM_BYTES = 1 << 20
@@ -109,19 +110,19 @@ def copy_artifact(source: PathLike, target: PathLike) -> None:
 
 def read_artifact(folder: PathLike, *, trust: bool = False) -> tuple[Any, dict[str, Any]]:
     """The content and the manifest. Large arrays are copy-on-write maps of their files."""
-    return _read_checked(folder, lambda files: _read_content(files, trust))
+    return _read_checked(folder, lambda files, manifest: _read_content(files, manifest, trust))
 
 
 def verify_artifact(folder: PathLike) -> dict[str, Any]:
     """The manifest, once every file has matched its checksum. No model is built."""
-    return _read_checked(folder, lambda files: None)[1]
+    return _read_checked(folder, lambda files, manifest: None)[1]
 
 
-def _read_checked(folder: PathLike, read: Callable[[list[Path]], Any]) -> tuple[Any, dict[str, Any]]:
+def _read_checked(folder: PathLike, read: Callable[..., Any]) -> tuple[Any, dict[str, Any]]:
     manifest = read_manifest(folder)
     while True:
         try:
-            return read(_checked_files(folder, manifest)), manifest
+            return read(_checked_files(folder, manifest), manifest), manifest
         except FileNotFoundError as error:
             stale, manifest = manifest, read_manifest(folder)
             if manifest["data_folder"] == stale["data_folder"]:  # Otherwise a save overtook this load.
@@ -224,12 +225,14 @@ def _checked_files(folder: PathLike, manifest: Mapping[str, Any]) -> list[Path]:
     return [data / name for name in names]
 
 
-def _read_content(files: list[Path], trust: bool) -> Any:
+def _read_content(files: list[Path], manifest: Mapping[str, Any], trust: bool) -> Any:
     trees = json.loads(files[0].read_bytes())
     arrays = [_load_array(file) for file in files[1:]]
     common, own = arrays[: trees["n_shared_arrays"]], arrays[trees["n_shared_arrays"] :]
     shared = restore(State(trees["shared"], common))
-    return restore(State(trees["content"], own), _with_arrays(shared, common), trust=trust)
+    return restore(
+        upgraded(State(trees["content"], own), manifest), _with_arrays(shared, common), trust=trust
+    )
 
 
 def _verify(path: Path, record: Mapping[str, int], folder: PathLike) -> None:

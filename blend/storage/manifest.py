@@ -12,7 +12,7 @@ from blend.storage.atomic import PathLike, real_path
 from blend.storage.layout import FORMAT, MANIFEST, is_artifact
 from blend.storage.versions import library_versions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def manifest_text(description: Mapping[str, Any], data: str, checksums: Mapping[str, Any]) -> str:

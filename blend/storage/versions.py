@@ -39,7 +39,7 @@ def code_version(component: Component) -> str | None:
     parts: list[object] = [source_version(), library_versions()]
     for kind in map(type, _components_in(component)):
         # An inherited version says nothing about the code that the subclass adds.
-        if not _is_built_in(kind) and vars(kind).get("cache_version") is None:
+        if not kind.is_built_in() and vars(kind).get("cache_version") is None:
             return None
         for base in kind.__mro__:
             if (declared := vars(base).get("cache_version")) is not None:
@@ -47,10 +47,6 @@ def code_version(component: Component) -> str | None:
                 file = getattr(sys.modules.get(base.__module__), "__file__", None)
                 parts.append((file, base.__qualname__, declared))
     return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def _is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith(("base_models.", "blend."))
 
 
 def _components_in(value: object) -> Iterator[Component]:

@@ -26,7 +26,7 @@ def check_ids(
     new_users, new_items = users.encode(user_ids) == UNKNOWN, items.encode(item_ids) == UNKNOWN
     for role, ids, new, known in ("user", user_ids, new_users, users), ("item", item_ids, new_items, items):
         if np.count_nonzero(new) >= _FEWEST_RESPELT:
-            _check_spelling(role, _distinct(ids.filter(pl.Series(new))), known)
+            check_spelling(role, _distinct(ids.filter(pl.Series(new))), known)
     n_new = np.count_nonzero(new_users | new_items)
     if named or n_new < _FEWEST_ROWS:
         return
@@ -48,12 +48,15 @@ def check_ids(
         )
 
 
-def _check_spelling(role: str, unknown: pl.Series, known: Vocabulary) -> None:
-    if len(known.loose) < 0.99 * len(known):  # Here 7 and 07, or a and A, are different ids.
+def check_spelling(role: str, unknown: pl.Series, known: Vocabulary, fewest: int = _FEWEST_RESPELT) -> None:
+    """Raise if a tenth of the `unknown` ids, and at least `fewest`, are known in another spelling."""
+    if unknown.is_empty() or len(known.loose) < 0.99 * len(
+        known
+    ):  # Here 7 and 07, or a and A, are different ids.
         return
     bare = loosened(unknown)
     respelt = pl.Series(known.loose.encode(bare) != UNKNOWN)
-    if respelt.sum() >= max(_FEWEST_RESPELT, len(unknown) / 10):
+    if respelt.sum() >= max(fewest, len(unknown) / 10):
         trained = known.texts.filter(loosened(known.texts).is_in(bare.filter(respelt).head(3).to_list()))
         raise BlendError(
             f"The {role} ids differ from those in training only by leading zeros, case or separators: "
@@ -71,12 +74,12 @@ def _spread_like(ids: pl.Series, beside: pl.Series, own: Vocabulary, other: Voca
     ids = _distinct(ids)
     if min(len(ids), beside.n_unique()) < _FEWEST_OVERLAPPING:
         return False
-    strangers = other.encode(ids.filter(pl.Series(own.encode(ids) == UNKNOWN)))
+    unknown = other.encode(ids.filter(pl.Series(own.encode(ids) == UNKNOWN)))
     only_other = np.flatnonzero(own.encode(other.texts) == UNKNOWN) + 1
-    if len(strangers) < _FEWEST_RESPELT or not len(only_other):
+    if len(unknown) < _FEWEST_RESPELT or not len(only_other):
         return False
-    mixed = len(strangers) / len(ids) <= len(only_other) / (len(other) - 1) + 0.15
-    return bool(mixed and strangers.max() >= np.quantile(only_other, 1 / 3))
+    mixed = len(unknown) / len(ids) <= len(only_other) / (len(other) - 1) + 0.15
+    return bool(mixed and unknown.max() >= np.quantile(only_other, 1 / 3))
 
 
 def _distinct(ids: pl.Series) -> pl.Series:

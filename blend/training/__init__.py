@@ -1,5 +1,1 @@
-"""Training a recipe on coded ratings."""
-
-from blend.training.train import Trained, train
-
-__all__ = ["Trained", "train"]
+"""Recipes, folds and jobs: from a table of ratings to an `Artifact`."""

@@ -1,15 +1,15 @@
 """What a recipe will cost in seconds and bytes, before it runs."""
 
 from base_models import Model, Ratings
+from base_models.core.sampling import count_folds
 from base_models.core.threads import thread_count
-from blend.recipes.recipe import Recipe
-from blend.stackers.rounds import rows_fitted
-from blend.validation import count_folds
+from blend.stackers.splits import rows_fitted
+from blend.training.recipe import Recipe
 
 _LIBRARY_BYTES = 4e8
 _RATING_BYTES = 20
 _GROUPING_BYTES = 12
-_HELD_OUT_ROW_BYTES = 3000  # Each view's columns, and the stackers' copies of them.
+_HELD_OUT_ROW_BYTES = 3000  # Each route's columns, and the stackers' copies of them.
 
 
 def n_folds_run(recipe: Recipe, ratings: Ratings) -> int:
@@ -28,8 +28,10 @@ def fit_seconds(model: Model, ratings: Ratings) -> float:
 def stacking_seconds(recipe: Recipe, ratings: Ratings) -> float:
     if recipe.stacker is None:
         return 0.0
-    n_views = 2 if ratings.time_span else 1
-    return n_views * recipe.stacker.seconds(rows_fitted(n_held_out(recipe, ratings))) / min(thread_count(), 2)
+    n_routes = 2 if ratings.time_span else 1
+    return (
+        n_routes * recipe.stacker.seconds(rows_fitted(n_held_out(recipe, ratings))) / min(thread_count(), 2)
+    )
 
 
 def training_seconds(recipe: Recipe, ratings: Ratings) -> float:

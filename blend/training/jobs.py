@@ -6,16 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from base_models import NO_TIME, Model, Pairs, Ratings
-from base_models.core.arrays import Longs
+from base_models import Model, Ratings
 from base_models.core.errors import BlendError
+from base_models.core.sampling import derive_seed
 from base_models.core.state import State, flatten, restore
-from blend.ensemble import signal_name
-from blend.scale import Scale
-from blend.seeds import derive_seed
-from blend.validation import Fold
+from blend.ensemble import MetaFeatures
+from blend.ensemble.history import time_span_of
+from blend.ensemble.inputs import label_queries
+from blend.ensemble.scale import Scale
+from blend.training.folds import Fold
 
 _preparing = threading.Lock()
 
@@ -51,14 +50,6 @@ class Workload:
                 self._prepared[fold] = scale, scale.standardise(rows)
             return self._prepared[fold]
 
-    def held_out(self, fold: int) -> tuple[Longs, Pairs]:
-        """Rows and their queries: the held-out ones, the backdated ones, then both with any dates hidden."""
-        once = np.concatenate([self.folds[fold].held, self.folds[fold].backdated])
-        rows = np.tile(once, 2 if self.ratings.time_span else 1)
-        queries = self.ratings.pairs.take(rows)
-        queries.times[len(once) :] = NO_TIME
-        return rows, queries
-
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_prepared": {}}
 
@@ -76,12 +67,10 @@ def run_job(workload: Workload, job: Job) -> Result:
             tree, arrays = flatten(model, {"history": rows})
             result = {"tree": tree, "arrays": arrays}
     else:
-        forecast = model.forecast(workload.held_out(job.fold)[1])
-        result = {
-            "predictions": scale.restore(forecast.values),
-            "covered": forecast.covered,
-            "signals": {signal_name(model, name): hint for name, hint in forecast.signals.items()},
-        }
+        queries = workload.folds[job.fold].queries(workload.ratings)[1]
+        result = {"forecast": vars(model.forecast(queries))}
+        if isinstance(model, MetaFeatures):  # Every fold has this job, so it reports on the fold itself.
+            result |= {"scale": scale, "labels": list(label_queries(queries, rows, time_span_of(rows)))}
     return result | {"seconds": time.perf_counter() - started}
 
 

@@ -1,126 +1,110 @@
-"""Probe, then retrain: predict held-out rows, fit stackers on them, and refit the models on everything."""
+"""Probe, then retrain: predict held-out rows, fit a stacker on them, and refit the models on everything."""
 
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
-import polars as pl
+import numpy as np
 
-from base_models import Model, Ratings
+from base_models import Model
 from base_models.core.errors import BlendError
+from base_models.core.ratings import DAY
 from base_models.core.threads import serial_blas
-from blend.blender import Blender, best_model
-from blend.ensemble import Ensemble, horizon_of
-from blend.leaderboard import SCHEMA, build_leaderboard
-from blend.meta_features import MetaFeatures
-from blend.out_of_fold import OutOfFold
-from blend.progress import Progress
-from blend.recipes.recipe import Recipe
-from blend.runners import Runner
-from blend.runners.local import LocalRunner
-from blend.scale import Scale
-from blend.seeds import derive_seed
-from blend.stackers import Stacker, Trial
-from blend.storage.cache import JobCache
+from blend.ensemble import Artifact, Ensemble, MetaFeatures
+from blend.ensemble.history import time_span_of
+from blend.ensemble.intervals import calibrate
+from blend.ensemble.scale import Scale
+from blend.outside.joining import OutsideColumns
+from blend.stackers import OutOfFold, Routed
+from blend.stackers.leaderboard import as_leaderboard, build_leaderboard
+from blend.stackers.objective import SquaredError
+from blend.tables import RatingTable
 from blend.training.budget import fit_seconds, stacking_seconds
 from blend.training.dispatch import Dispatcher
-from blend.training.jobs import Job, Result, Workload, fitted_model
-from blend.training.pruning import needed_models
-from blend.training.views import gather_views
-from blend.validation import default_scheme, make_folds
-
-if TYPE_CHECKING:
-    from blend.outside import Joining
-
-
-@dataclass(frozen=True)
-class Trained:
-    ensemble: Ensemble
-    recipe: Recipe
-    """As it was run: with its validation scheme, and without the models that there was no time for."""
-    leaderboard: pl.DataFrame
-    oof: OutOfFold | None
-    trial: Trial | None
+from blend.training.gathering import gather
+from blend.training.jobs import Job, Result, fitted_model
+from blend.training.pruning import prune
+from blend.training.recipe import Recipe
 
 
 def train(
-    ratings: Ratings,
+    table: RatingTable,
+    titles: list[str] | None,
     recipe: Recipe,
-    *,
-    seed: int,
-    runner: Runner,
-    cache: JobCache,
-    progress: Progress,
-    outside: "Joining",
-    deadline: float | None = None,
-) -> Trained:
-    """Train `recipe` on raw ratings. Models that would overrun the monotonic `deadline` are left out."""
-    if not recipe.models:
-        raise BlendError("A blend needs at least one model.")
+    dispatcher: Dispatcher,
+    outside: OutsideColumns,
+    deadline: float | None,
+) -> Artifact:
+    """Train a planned `recipe`. Models that would overrun the monotonic `deadline` are left out."""
     if outside.look_ups and recipe.stacker is None:
         raise BlendError("Outside predictions need a stacker to join a blend.")
-    recipe = recipe.named_apart()
     for name in outside.look_ups.keys() & {model.label for model in recipe.models}:
         raise BlendError(f"The outside column {name!r} has the name of one of the blend's models. Rename it.")
+    seed, oof, validation, leaderboard = dispatcher.workload.seed, None, None, as_leaderboard([])
     with serial_blas:
         if recipe.stacker is None:
-            dispatcher = Dispatcher(Workload(ratings, [], seed), runner, cache, progress)
-            ensemble, _ = _refit(dispatcher, recipe.models, None, {}, [])
-            return Trained(ensemble, recipe, pl.DataFrame(schema=SCHEMA), None, None)
-        scheme = recipe.validation or default_scheme(ratings)
-        folds = make_folds(ratings, scheme, recipe.n_folds, recipe.held_out_rows, seed)
-        outside.check_folds(folds, scheme, progress)
-        n_held = sum(len(fold.held) for fold in folds)
-        progress.say(f"Validation {scheme}: {n_held:,} ratings held out in {len(folds)} fold(s).")
-        dispatcher = Dispatcher(Workload(ratings, folds, seed), runner, cache, progress)
-        return _stack(dispatcher, recipe.unfitted(validation=scheme), recipe.stacker, outside, deadline)
+            ensemble, _ = _refit(dispatcher, recipe.models, None)
+        else:
+            stacker = Routed(stacker=recipe.stacker, fallbacks=_fallbacks(recipe, table), random_state=seed)
+            oof, seconds = _predict_held_out(dispatcher, recipe, outside, deadline)
+            recipe = recipe.unfitted(models=[each for each in recipe.models if each.label in oof.model_names])
+            needed = prune(oof, [m.label for m in recipe.models], stacker.fallbacks) if recipe.prune else oof
+            scale = Scale.of(table.ratings.values)
+            with dispatcher.progress.bar("Stackers"):
+                routes = stacker.fit_routes(needed)
+                intervals = calibrate(needed, routes, scale)
+            kept = [model for model in recipe.models if model.label in needed.model_names]
+            del needed
+            ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features)
+            ensemble = ensemble.unfitted(
+                stacker=stacker, intervals=intervals, outside_names=list(outside.look_ups)
+            )
+            leaderboard = build_leaderboard(
+                oof, routes, ensemble.model_names, scale.clip, seconds + refit_seconds
+            )
+            validation = routes["main"]._replace(rows=np.cumsum(oof.probe)[routes["main"].rows] - 1)
+    return Artifact(
+        ensemble=ensemble,
+        users=table.users,
+        items=table.items,
+        columns=table.columns,
+        item_titles=titles,
+        data=table.summary,
+        recipe=recipe.to_dict(),
+        seed=seed,
+        leaderboard=leaderboard,
+        oof=oof and oof.take(oof.probe),
+        validation=validation,
+    )
 
 
-def _stack(
-    dispatcher: Dispatcher, recipe: Recipe, stacker: Stacker, outside: "Joining", deadline: float | None
-) -> Trained:
-    workload = dispatcher.workload
+def _fallbacks(recipe: Recipe, table: RatingTable) -> list[str]:
+    """The models that know something of a user or an item with no rating."""
+    has_attributes = table.ratings.user_features is not None or table.ratings.item_features is not None
+    return [model.label for model in recipe.models if has_attributes and model.uses_attributes]
+
+
+def _predict_held_out(
+    dispatcher: Dispatcher, recipe: Recipe, outside: OutsideColumns, deadline: float | None
+) -> tuple[OutOfFold, Counter[str]]:
+    """The out-of-fold rows, and each model's seconds."""
+    workload, folds = dispatcher.workload, dispatcher.workload.folds
+    outside.check_folds(
+        [rows for fold in folds for rows in (fold.held, fold.backdated)], str(recipe.validation)
+    )
+    n_held = sum(len(fold.held) for fold in folds)
+    dispatcher.progress.say(
+        f"Validation {recipe.validation}: {n_held:,} ratings held out in {len(folds)} fold(s)."
+    )
     if deadline is None:
         results = dispatcher.run(workload.fold_jobs([recipe.meta_features, *recipe.models]), "Folds")
     else:
         results = _run_folds_until(deadline, dispatcher, recipe)
     models = [model for model in recipe.models if Job(model, 0) in results]
-    views = gather_views(
-        workload, recipe.meta_features, models, results, outside.look_ups, recipe.validation == "future"
-    )
-    seconds = _seconds_by_model(results)
-    del results
-    outside.audit(views["main"], dispatcher.progress)
-
-    oof, scale = views["main"], Scale.of(workload.ratings.values)
-    seeded = stacker.unfitted(random_state=derive_seed(workload.seed, stacker.random_state))
-    informed = _informed_models(models, workload.ratings)
-    blenders = {kind: Blender(stacker=seeded, fallback=best_model(views[kind], informed)) for kind in views}
-    needed = set(oof.model_names)
-    if recipe.prune:
-        droppable = {model.label for model in models} - {blender.fallback for blender in blenders.values()}
-        needed = needed_models(views.values(), droppable)
-
-    def fit_blender(views: dict[str, OutOfFold], kind: str) -> Trial:
-        return blenders[kind].fit(views[kind].only(needed), scale)
-
-    with dispatcher.progress.bar("Stackers"):
-        trial = dict(zip(views, LocalRunner().map(fit_blender, views, views), strict=True))["main"]
-    del views
-
-    kept = [model for model in models if model.label in needed]
-    ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features, blenders, list(outside.look_ups))
-    seconds.update(refit_seconds)
-    leaderboard = build_leaderboard(oof, trial, needed, seconds, scale.clip)
-    return Trained(ensemble, recipe.unfitted(models=models), leaderboard, oof, trial)
-
-
-def _informed_models(models: list[Model], ratings: Ratings) -> list[str]:
-    """The models that know something of a user or item with no rating."""
-    has_attributes = ratings.user_features is not None or ratings.item_features is not None
-    return [model.label for model in models if has_attributes and model.uses_attributes]
+    oof = gather(workload, recipe.meta_features, models, results, outside.look_ups)
+    outside.audit(oof)
+    return oof, _seconds_by_model(results)
 
 
 def _run_folds_until(deadline: float, dispatcher: Dispatcher, recipe: Recipe) -> dict[Job, Result]:
@@ -141,24 +125,21 @@ def _run_folds_until(deadline: float, dispatcher: Dispatcher, recipe: Recipe) ->
 
 
 def _refit(
-    dispatcher: Dispatcher,
-    models: list[Model],
-    meta_features: MetaFeatures | None,
-    blenders: Mapping[str, Blender],
-    outside_names: list[str],
+    dispatcher: Dispatcher, models: list[Model], meta_features: MetaFeatures | None
 ) -> tuple[Ensemble, Counter[str]]:
+    """The models fitted on everything, with no stacker yet, and their seconds."""
     results = dispatcher.run([Job(model, None) for model in [*models, meta_features] if model], "Final fit")
     scale, history = dispatcher.workload.fitting_rows(None)
     fitted = {job.model: fitted_model(result, history) for job, result in results.items()}
+    first, last = (time_span := time_span_of(history)) or (0, 0)
     ensemble = Ensemble(
+        objective=SquaredError(),
         scale=scale,
         history=history,
         models=[fitted[model] for model in models],
         meta_features=cast(MetaFeatures, fitted[meta_features]) if meta_features else None,
-        blenders=dict(blenders),
-        outside_names=outside_names,
-        time_span=dispatcher.workload.ratings.time_span,
-        horizon=horizon_of(dispatcher.workload.ratings),
+        time_span=time_span,
+        horizon=max((last - first) // 4, 30 * DAY),
     )
     return ensemble, _seconds_by_model(results)
 

@@ -10,8 +10,7 @@ from sklearn.linear_model import RidgeCV
 
 import blend
 from base_models import Baseline
-from blend import Blend, BlendError, Recipe
-from blend.outside import export_folds, stack
+from blend import Blend, BlendError, Recipe, export_folds, stack
 
 RATINGS = blend.generate_ratings(14_000, 500, 400)
 TRAIN, TEST = RATINGS.head(12_000), RATINGS.tail(2000)

@@ -1,3 +1,4 @@
+from blend.serving import scoring
 import os
 import signal
 import socket
@@ -14,7 +15,7 @@ from cluster import cluster, lasting_cluster, wait_until  # noqa: F401
 from base_models import Baseline
 from base_models.core.errors import BlendError
 from base_models.core.threads import thread_count
-from blend import Blend, generate_ratings, load, model
+from blend import Blend, generate_ratings, load
 from blend.runners import cluster as cluster_module
 from blend.runners import open_runner
 
@@ -115,7 +116,7 @@ def test_a_scripts_own_model_works_and_a_killed_client_leaves_no_data(cluster):
 
 
 def test_a_blend_trains_and_scores_on_both_workers_as_it_does_locally(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(model, "BATCH_ROWS", 250)
+    monkeypatch.setattr(scoring, "BATCH_ROWS", 250)
     ratings, models = generate_ratings(3000), [Baseline(), Baseline(name="items", method="item_mean")]
     local = Blend(models, "linear", "random", cache=False).fit(ratings)
 

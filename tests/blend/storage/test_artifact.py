@@ -56,7 +56,7 @@ def test_models_reload_exactly_and_share_one_history(tmp_path):
     assert len(list(tmp_path.rglob("*.npy"))) == 4 + 2 + 2
     np.testing.assert_array_equal(second.predict(ratings.pairs), models[1].predict(ratings.pairs))
     assert manifest["recipe"] == {"folds": [1, 2], "3": "é"}
-    assert (manifest["format_version"], manifest["versions"]["numpy"]) == (1, np.__version__)
+    assert (manifest["format_version"], manifest["versions"]["numpy"]) == (2, np.__version__)
 
 
 def test_arrays_of_any_layout_come_back_plain_and_writable(folder):
@@ -188,9 +188,9 @@ def test_damage_is_found_before_parsing_and_a_new_save_mends_it(folder, monkeypa
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
     (folder / "manifest.json").write_text(
-        json.dumps({"format": "rating-blend artifact", "format_version": 2})
+        json.dumps({"format": "rating-blend artifact", "format_version": 3})
     )
-    with pytest.raises(BlendError, match=r"newer format 2.*Upgrade"):
+    with pytest.raises(BlendError, match=r"newer format 3.*Upgrade"):
         read_artifact(folder)
 
 

@@ -1,0 +1,1 @@
+"""The Python API: the only code that knows of all the rest."""

@@ -1,0 +1,371 @@
+"""`Blend`: the public face of training, scoring and saving."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from base_models import Model
+from base_models.core.arrays import Doubles
+from base_models.core.errors import BlendError
+from base_models.core.memory import require_memory
+from base_models.core.threads import thread_budget
+from blend.api.estimator import Estimator
+from blend.ensemble import Artifact
+from blend.evaluation.accuracy import evaluate
+from blend.evaluation.results import Evaluation, Result
+from blend.evaluation.scored_ratings import score_ratings
+from blend.outside.joining import OutsideColumns
+from blend.progress import Progress
+from blend.report import summary_html, write_report
+from blend.runners import Runner, open_runner
+from blend.serving.lists import recommend_batches
+from blend.serving.lists.eligible import Ids
+from blend.serving.lists.search import Rank
+from blend.serving.scoring import Scorer
+from blend.serving.updating import fold_in
+from blend.stackers import OutOfFold, Stacker, as_stacker
+from blend.storage.atomic import PathLike
+from blend.storage.cache import JobCache
+from blend.tables import Columns, RatingTable, Source, read_ratings, write_table
+from blend.tables.columns import AUTOMATIC
+from blend.training.budget import total_memory, training_memory, training_seconds
+from blend.training.choosing import best_within, find_recipe
+from blend.training.dataset import read_queries, with_attributes
+from blend.training.dispatch import Dispatcher
+from blend.training.folds import Fold, Scheme, default_scheme, scheme_like
+from blend.training.jobs import Workload
+from blend.training.recipe import Recipe
+from blend.training.train import train
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Check(Result):
+    """How a table is read, in its `description`, and the `memory_bytes` and `seconds` that training needs.
+
+    The other keys are those of `RatingTable.summary`, such as `ratings`, `users` and `columns`.
+    """
+
+    description: str
+    memory_bytes: int
+    seconds: float
+
+
+@dataclass(eq=False)
+class Blend(Estimator):
+    """Base models and a stacker that learns to combine them.
+
+    In every method, the table `X` is a path or a pandas, polars or Arrow table, and `columns` settles how
+    it is read. `outside` is a list of tables of other tools' predictions, by user and item. Every method
+    raises `BlendError`, with the cause and its cure, for bad input or for a blend that is not yet trained.
+
+    Args:
+        models: The base models, in place of the recipe's.
+        stacker: A stacker or its name, in place of the recipe's. None fits each model once, with no folds,
+            and predicts their mean.
+        validation: "random", "latest" or "future", in place of the recipe's. By default "latest" where
+            there are timestamps, and "random" otherwise.
+        recipe: "fast", "default", "best", a TOML file, a `Recipe`, or a dict of its keys.
+        like: Pairs like those to be scored, from which the validation scheme is chosen.
+        time_limit: Seconds. The most accurate blend that fits is trained.
+        random_state: The seed of every random choice.
+        n_jobs: Threads, by default one per core. Results do not depend on it.
+        scheduler: The address of a Dask scheduler, or a client, that runs the jobs.
+        cache: Keep finished jobs, and reuse them.
+        verbose: Show messages and progress bars on stderr.
+    """
+
+    models: Sequence[Model] | None = None
+    stacker: Stacker | str | None = "recipe"
+    validation: Scheme | None = None
+    _: KW_ONLY
+    recipe: Recipe | Mapping[str, Any] | PathLike | None = None
+    like: Source | None = None
+    time_limit: float | None = None
+    random_state: int = 0
+    n_jobs: int | None = None
+    scheduler: "str | Client | None" = None
+    cache: bool = True
+    verbose: bool = False
+
+    def fit(
+        self,
+        X: Source,
+        y: ArrayLike | None = None,
+        *,
+        columns: Columns = AUTOMATIC,
+        user_features: Source | None = None,
+        item_features: Source | None = None,
+        outside: Sequence[Source] = (),
+        allow_suspect: bool = False,
+    ) -> Self:
+        """Train on the ratings in `X`, or on its pairs and the ratings `y`, and return this blend.
+
+        Args:
+            columns: How `X` is read.
+            user_features, item_features: Tables of attributes, with the id first.
+            outside: Out-of-fold predictions that join the models' own. They are audited first.
+            allow_suspect: Go on in spite of what that audit finds.
+        """
+        deadline = None if self.time_limit is None else time.monotonic() + self.time_limit
+        self._check_parameters()
+        with self._running() as runner:
+            table, titles = with_attributes(read_ratings(X, columns, y=y), user_features, item_features)
+            if self.verbose:
+                self._progress.say(table.describe())
+            recipe = self._plan(table, deadline)
+            if self.scheduler is None:
+                require_memory(training_memory(recipe, table.ratings), "Training this blend")
+            joined = OutsideColumns(table, outside, allow_suspect, self._progress)
+            folds = recipe.folds(table.ratings, int(self.random_state)) if recipe.stacker else []
+            self._fitted = train(
+                table, titles, recipe, self._dispatcher(table, folds, runner), joined, deadline
+            )
+        return self
+
+    def check(self, X: Source, *, columns: Columns = AUTOMATIC) -> Check:
+        """How `X` is read with `columns`, and rough estimates of what training on it needs."""
+        table = read_ratings(X, columns)
+        recipe = self._plan(table)
+        return Check(
+            **table.summary,
+            description=table.describe(),
+            memory_bytes=round(total_memory(recipe, table.ratings)),
+            seconds=round(training_seconds(recipe, table.ratings), 1),
+        )
+
+    def predict(self, X: Source, *, columns: Columns = AUTOMATIC, outside: Sequence[Source] = ()) -> Doubles:
+        """A rating for each row of `X`, in order. Unknown users and items get a fallback, never NaN."""
+        with self._scorer() as scorer:
+            parts = [scores.values for _, _, scores in scorer.score(scorer.read(X, columns), outside)]
+        return scorer.artifact.ensemble.scale.clip(np.concatenate(parts))
+
+    def predict_table(
+        self,
+        X: Source,
+        *,
+        explain: bool = False,
+        interval: float | None = None,
+        columns: Columns = AUTOMATIC,
+        outside: Sequence[Source] = (),
+    ) -> pl.DataFrame:
+        """Every row and column of `X`, plus `prediction` and `status`.
+
+        Args:
+            explain: Add each model's prediction and the support counts.
+            interval: Add the bounds `lower` and `upper`, which hold this share of ratings, such as 0.9.
+        """
+        with self._scorer() as scorer:
+            return pl.concat(scorer.tables(X, columns, outside, explain, interval))
+
+    def predict_file(
+        self,
+        X: Source,
+        output: PathLike,
+        *,
+        explain: bool = False,
+        interval: float | None = None,
+        max_unknown: float | None = None,
+        columns: Columns = AUTOMATIC,
+        outside: Sequence[Source] = (),
+    ) -> dict[str, float]:
+        """Stream `predict_table`, with its `explain` and `interval`, to the file `output` in bounded memory.
+
+        Returns:
+            The count of `rows` and of each status, and the `unknown_share` of rows with an unknown id.
+
+        Raises:
+            GateError: If that share is above `max_unknown`. Nothing is written.
+        """
+        with self._scorer() as scorer:
+            tables = scorer.tables(X, columns, outside, explain, interval)
+            return scorer.write(output, tables, max_unknown, [X, *outside, self._origin])
+
+    def score(self, X: Source, y: ArrayLike | None = None) -> float:
+        """R², as scikit-learn defines it, against `y` or else the ratings in `X`."""
+        from sklearn.metrics import r2_score
+
+        if y is not None:
+            return float(r2_score(y, self.predict(X)))
+        with self._scorer() as scorer:
+            scored, _ = score_ratings(scorer, scorer.read(X, AUTOMATIC, need_rating=True))
+        return float(r2_score(scored.ratings, scored.predictions))
+
+    def evaluate(
+        self,
+        X: Source,
+        *,
+        top: int | None = None,
+        relevant: float | None = None,
+        rank: Rank = "rating",
+        columns: Columns = AUTOMATIC,
+        outside: Sequence[Source] = (),
+    ) -> Evaluation:
+        """RMSE, MAE and coverage, of the blend and each model, on the ratings in `X` that it has not seen.
+
+        Args:
+            top: Also judge each user's list of this length.
+            relevant: The lowest rating that is a hit. By default, the scale's top quarter is.
+            rank: As in `recommend`.
+        """
+        if top is None and (relevant is not None or rank != "rating"):
+            raise BlendError("--relevant and --rank describe lists. Give their length with --top.")
+        with self._scorer() as scorer:
+            scored = score_ratings(scorer, scorer.read(X, columns, need_rating=True), outside)
+            return evaluate(scorer, *scored, top, relevant, rank)
+
+    def recommend(
+        self,
+        users: Ids | None = None,
+        n: int = 10,
+        *,
+        allow: Ids | None = None,
+        deny: Ids | None = None,
+        min_support: int | None = None,
+        rank: Rank = "rating",
+    ) -> pl.DataFrame:
+        """The `n` best unrated items for each of `users`, or for all, as user, item, rank and prediction."""
+        with self._scorer() as scorer:
+            return pl.concat(recommend_batches(scorer, users, n, allow, deny, min_support, rank))
+
+    def recommend_file(self, output: PathLike, users: Ids | None = None, n: int = 10, **options: Any) -> int:
+        """Stream `recommend(users, n, **options)` to the file `output`, and return the number of rows."""
+        inputs = [users, *options.values(), self._origin]
+        with self._scorer() as scorer:
+            return write_table(output, recommend_batches(scorer, users, n, **options), inputs=inputs)
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page to `path`, on whether blending paid."""
+        write_report(self.fitted, path, inputs=[self._origin])
+
+    def update(self, X: Source, *, columns: Columns = AUTOMATIC) -> Self:
+        """Fold the ratings, users and items in `X` into every model without a retrain. Returns this blend."""
+        fitted = self.fitted
+        with thread_budget(self.n_jobs):
+            table = read_ratings(
+                X, columns, remembered=fitted.columns, users=fitted.users, items=fitted.items
+            )
+            self._fitted, n_fresh = fold_in(fitted, table, columns.name_both_ids)
+        self._progress.say(f"{table.describe()}\n{n_fresh:,} of them were new or changed.")
+        return self
+
+    def save(self, folder: PathLike, *, inputs: Iterable[object] = ()) -> None:
+        """Write the artifact to `folder`, whole or not at all, and never over one of the paths `inputs`."""
+        self.fitted.save(folder, inputs)
+
+    @property
+    def fitted(self) -> Artifact:
+        """All that was learned. Its `users` and `items` turn the models' integer codes into ids."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This blend is not trained yet: call `fit`, or use `blend.load`.")
+        return self._fitted
+
+    @property
+    def leaderboard_(self) -> pl.DataFrame:
+        """RMSE, MAE and coverage of every model and stacker, on held-out rows that none of them fitted."""
+        return self.fitted.leaderboard
+
+    @property
+    def oof_(self) -> OutOfFold | None:
+        """The out-of-fold predictions and meta-features. Any stacker can be fitted on them."""
+        return self.fitted.oof
+
+    @property
+    def models_(self) -> dict[str, Model]:
+        """The fitted base models, by name."""
+        return {model.label: model for model in self.fitted.ensemble.models}
+
+    def _repr_html_(self) -> str | None:
+        return summary_html(self.fitted) if self.__sklearn_is_fitted__() else None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    @property
+    def _origin(self) -> PathLike | None:
+        return vars(self).get("_loaded_from")
+
+    @property
+    def _progress(self) -> Progress:
+        return Progress(self.verbose)
+
+    @contextmanager
+    def _running(self) -> Iterator[Runner]:
+        with open_runner(self.n_jobs, self.scheduler) as runner, thread_budget(self.n_jobs):
+            yield runner
+
+    @contextmanager
+    def _scorer(self) -> Iterator[Scorer]:
+        fitted = self.fitted
+        with self._running() as runner:
+            yield Scorer(fitted, runner, self._progress)
+
+    def _dispatcher(self, table: RatingTable, folds: list[Fold], runner: Runner) -> Dispatcher:
+        cache = JobCache(max_bytes=None if self.cache and folds else 0)
+        return Dispatcher(
+            Workload(table.ratings, folds, int(self.random_state)), runner, cache, self._progress
+        )
+
+    def _plan(self, table: RatingTable, deadline: float | None = None) -> Recipe:
+        """The recipe that `fit` runs on `table`."""
+        chosen = find_recipe(self.recipe)
+        if deadline is None or self.models is not None:
+            recipe = chosen(table.ratings)
+        else:
+            recipe = best_within(deadline - time.monotonic(), table.ratings, chosen if self.recipe else None)
+        changes: dict[str, Any] = {
+            "validation": self.validation or recipe.validation or default_scheme(table.ratings)
+        }
+        if self.like is not None:
+            changes["validation"] = scheme_like(table.ratings, read_queries(self.like, table))
+        if self.models is not None:
+            changes |= {"models": self.models, "prune": False}
+        if self.stacker != "recipe":
+            changes["stacker"] = None if self.stacker is None else as_stacker(self.stacker)
+        return recipe.unfitted(**changes).named_apart()
+
+    def _check_parameters(self) -> None:
+        """Refuse a slip before the data is read."""
+        find_recipe(self.recipe)
+        Recipe(models=list(self.models or []), validation=self.validation)
+        if self.models is not None and not self.models:
+            raise BlendError("A blend needs at least one model.")
+        if self.stacker not in (None, "recipe"):
+            as_stacker(self.stacker)
+        if self.like is not None and self.validation is not None:
+            raise BlendError("Give either a validation scheme or pairs for it to be like, not both.")
+        if self.time_limit is not None and not self.time_limit > 0:
+            raise BlendError(f"The time limit is {self.time_limit}. Give a positive number of seconds.")
+        if not isinstance(self.random_state, int | np.integer) or self.random_state < 0:
+            raise BlendError(f"The seed is {self.random_state!r}. Give a whole number from 0.")
+
+
+class NotFittedError(BlendError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr(blend, "leaderboard_")` tells whether it is fitted."""
+
+
+def load(
+    folder: PathLike,
+    *,
+    n_jobs: int | None = None,
+    scheduler: "str | Client | None" = None,
+    trust: bool = False,
+    verbose: bool = False,
+) -> Blend:
+    """The blend saved in `folder`, with `n_jobs`, `scheduler` and `verbose` as in `Blend`.
+
+    Raises:
+        BlendError: If there is no whole artifact there, or if it holds pickled outside models, which can run
+            any code, and `trust` is not set.
+    """
+    fitted = Artifact.load(folder, trust)
+    blend = Blend(random_state=fitted.seed, n_jobs=n_jobs, scheduler=scheduler, verbose=verbose)
+    vars(blend).update(_fitted=fitted, _loaded_from=folder)
+    return blend

@@ -1,0 +1,81 @@
+"""The meta-features of a query, from the fitted ratings alone."""
+
+import numpy as np
+from pydantic import NonNegativeInt
+from scipy.sparse import csr_array
+
+from base_models import NO_TIME, Baseline, Cost, Forecast, Model, Pairs, Ratings
+from base_models.core.arrays import Codes, Floats, Longs
+from base_models.core.ratings import DAY
+from base_models.core.threads import even_blocks, parallel_map, run_blocks
+from blend.ensemble.meta_features.profiles import PROFILE, profiles
+from blend.ensemble.meta_features.timeline import TIMELINE, describe_timeline, first_and_last_times
+
+
+class MetaFeatures(Model):
+    """A baseline whose signals are the meta-features.
+
+    Being a `Model`, it is fitted per fold, cached, saved and updated like any other, and cannot see a
+    held-out rating. No feature is an absolute date, which a stacker could only memorise.
+    """
+
+    timeline: bool = True
+    """Describe the ratings near the query's time. It is most of the cost."""
+    n_attributes: NonNegativeInt = 24
+    """How many of each side's commonest attributes are passed on."""
+
+    uses_attributes = True
+
+    def _fit(self, ratings: Ratings) -> None:
+        self.baseline_ = Baseline().fit(ratings)
+        user_bias, item_bias = self.baseline_.user_bias_, self.baseline_.item_bias_
+        self.item_log_count_ = np.log1p(ratings.item_counts).astype(np.float32)
+        user_log_count = np.log1p(ratings.user_counts).astype(np.float32)
+        low, high = max(float(ratings.values.min()), -3), min(float(ratings.values.max()), 3)
+        self.range_ = float(low), float(max(high, low + 1e-3))
+        sides = [
+            (ratings.users, ratings.items, ratings.values, user_bias, item_bias, self.item_log_count_),
+            (ratings.items, ratings.users, ratings.values, item_bias, user_bias, user_log_count),
+        ]
+        self.profiles_ = parallel_map(lambda side: profiles(*side, *self.range_), sides)
+        if self.timeline:
+            self.item_times_ = first_and_last_times(ratings.items, ratings.times, ratings.n_items)
+
+    def _predict(self, pairs: Pairs) -> Forecast:
+        history = self.history_
+        features: dict[str, Floats] = {}
+        sides = ("user", pairs.users, history.user_features), ("item", pairs.items, history.item_features)
+        for (side, codes, attributes), table in zip(sides, self.profiles_, strict=True):
+            features.update(zip((f"{side}_{name}" for name in PROFILE), table[codes].T, strict=True))
+            if attributes is not None:
+                features.update(self._attributes(side, attributes, codes))
+        features["support"] = np.minimum(features["user_count"], features["item_count"])
+        if self.timeline:
+            features.update(self._time_features(pairs))
+        return Forecast(self.baseline_.predict(pairs), signals=features)
+
+    def _attributes(self, side: str, attributes: csr_array, codes: Codes) -> dict[str, Floats]:
+        rows = attributes[codes][:, : self.n_attributes].toarray()
+        return {f"{side}_attribute_{number}": column for number, column in enumerate(rows.T)}
+
+    def _time_features(self, pairs: Pairs) -> dict[str, Floats]:
+        history, baseline = self.history_, self.baseline_
+        table = np.zeros((len(TIMELINE), len(pairs)), np.float32)
+        run_blocks(
+            describe_timeline,
+            even_blocks(len(pairs)),
+            *(pairs.users, pairs.items, pairs.times),
+            *(*history.by_user, history.times),
+            *(baseline.user_bias_, baseline.item_bias_, self.item_log_count_, *self.range_, table),
+        )
+        first, last = (times[pairs.items] for times in self.item_times_)
+        ages = {"item_age": _log_days(first, pairs.times), "item_idle": _log_days(last, pairs.times)}
+        return dict(zip(TIMELINE, table, strict=True)) | ages
+
+    def cost(self, ratings: Ratings) -> Cost:
+        return Cost(seconds=5e-8 * len(ratings), memory=256.0 * (ratings.n_users + ratings.n_items))
+
+
+def _log_days(since: Longs, until: Longs) -> Floats:
+    elapsed = np.where((since != NO_TIME) & (until != NO_TIME), until - since, 0)
+    return np.log1p(np.maximum(elapsed, 0) / DAY).astype(np.float32)

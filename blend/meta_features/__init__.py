@@ -1,5 +1,0 @@
-"""Meta-features: what tells a stacker which model to trust on a row."""
-
-from blend.meta_features.model import MetaFeatures
-
-__all__ = ["MetaFeatures"]

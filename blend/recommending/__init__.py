@@ -1,5 +1,0 @@
-"""Top-N lists: factor products pick the candidates, and the whole blend scores them."""
-
-from blend.recommending.batches import recommend_batches
-
-__all__ = ["recommend_batches"]

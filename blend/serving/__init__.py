@@ -1,0 +1,1 @@
+"""Using a trained blend: scores, top-N lists and updates."""

@@ -1,0 +1,140 @@
+"""Finding each user's best items while scoring few of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self, TypeVar, cast, get_args
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from base_models import UNKNOWN, Pairs
+from base_models.core.arrays import Codes, Doubles, Floats, Longs
+from base_models.core.errors import BlendError, unknown_name
+from base_models.core.threads import even_blocks, parallel_map, serial_blas
+from blend.ensemble import Ensemble
+from blend.serving.lists.approximation import Approximation
+from blend.serving.lists.propensity import Propensity, rated_by
+from blend.serving.lists.top_n import TopN
+
+BLOCK_CELLS = 1 << 20
+"""Users times items held at once by a thread."""
+FEW_PAIRS = 250_000
+"""A blend with no more users times items than this has every pair scored."""
+FIRST_ROUND = 40
+"""Candidates beyond the list's length."""
+MARGIN = 5.0
+"""An item is passed over if its estimate lies this many standard deviations of error below the list."""
+CHANCE_WEIGHT = 1 / 0.6
+"""For "likely": what a unit of log chance is worth, in standard deviations of the rating."""
+
+_LOWEST = np.finfo(np.float32).min
+
+Rank = Literal["rating", "likely"]
+Part = TypeVar("Part")
+_prepared: WeakKeyDictionary[Ensemble, dict[object, Any]] = WeakKeyDictionary()
+
+
+class Lists(NamedTuple):
+    """A row per listed item, by user and rank."""
+
+    positions: Longs
+    """Positions among the users that were asked for."""
+    items: Codes
+    ranks: Longs
+    """From 1."""
+    scores: Doubles
+    """Not clipped."""
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """All that a worker needs to make lists. No step mixes one user's numbers with another's."""
+
+    ensemble: Ensemble
+    items: Codes
+    """The items that may be listed, in rising order."""
+    n: int
+    approximation: Approximation | None
+    propensity: Propensity | None
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, items: Codes, n: int, rank: Rank) -> Self:
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise BlendError(f"The length of a list is {n!r}. Give a whole number from 1.")
+        if rank not in get_args(Rank):
+            raise unknown_name("rank", str(rank), get_args(Rank))
+        if ensemble.outside_names:
+            raise BlendError(
+                f"This blend needs predictions from {', '.join(ensemble.outside_names)} for each pair, so it "
+                "cannot search the catalogue. Score your own candidates, or train it without them."
+            )
+        history, n = ensemble.history, min(int(n), max(len(items), 1))
+        small = len(items) <= 2 * (n + FIRST_ROUND) or history.n_users * history.n_items <= FEW_PAIRS
+        approximation = None if small else _once(ensemble, Approximation, lambda: Approximation.of(ensemble))
+        propensity = _once(ensemble, Propensity, lambda: Propensity.of(history)) if rank == "likely" else None
+        return cls(
+            ensemble,
+            items,
+            n,
+            approximation and approximation.only(items),
+            propensity and propensity.only(items),
+        )
+
+    def lists(self, users: Codes) -> Lists:
+        """The lists of `users`. Those with no rating all share one, which is made once."""
+        distinct, which = np.unique(
+            users * (self.ensemble.history.user_counts[users] > 0), return_inverse=True
+        )
+        blocks = even_blocks(len(distinct), max(BLOCK_CELLS // max(len(self.items), 1), 1)) or [(0, 0)]
+        with serial_blas:
+            found = parallel_map(lambda block: self._best(distinct[slice(*block)]), blocks)
+        columns, scores = (np.concatenate(parts)[which] for parts in zip(*found, strict=True))
+        positions, places = np.nonzero(columns >= 0)
+        return Lists(positions, self.items[columns[positions, places]], places + 1, scores[positions, places])
+
+    def _best(self, users: Codes) -> tuple[Longs, Doubles]:
+        """Users by places: each entry's position in `items`, or -1, and its score.
+
+        An item's utility is its standardised score, plus a bonus for "likely". Each round scores a user's
+        best estimated items, at most twice as many as the last, until the rest lie `MARGIN` below the list.
+        """
+        estimates, bonuses = self._estimates(users)
+        scale = self.ensemble.scale
+        top = TopN(len(users), self.n)
+        thresholds = np.full(len(users), _LOWEST)
+        width = self.n + FIRST_ROUND if self.approximation else len(self.items)
+        while len(open_rows := np.flatnonzero(estimates.max(axis=1, initial=-np.inf) >= thresholds)):
+            left, cuts = estimates[open_rows], thresholds[open_rows]
+            if width < len(self.items):
+                cuts = np.maximum(cuts, np.partition(left, -width)[:, -width])
+            rows, columns = np.divmod(np.flatnonzero(left >= cuts[:, None]), len(self.items))
+            rows = open_rows[rows]
+            scores = self.ensemble.score(Pairs.of(users[rows], self.items[columns])).values
+            # Quantised, so that the last bit of a sum cannot settle a tie.
+            utilities = np.round((scores - scale.mean) / scale.deviation, 12) + bonuses[rows, columns]
+            top.add(rows, columns, scores, utilities, estimates[rows, columns])
+            estimates[rows, columns] = -np.inf
+            thresholds = np.maximum(top.thresholds(MARGIN), _LOWEST).astype(np.float32)
+            thresholds[users == UNKNOWN] = _LOWEST  # The approximation knows nothing of the blend's fallback.
+            width *= 2
+        return top.columns, top.scores
+
+    def _estimates(self, users: Codes) -> tuple[Floats, Floats]:
+        """Users by items: an optimistic estimate of each utility, or -inf if rated, and the bonus in it."""
+        rated = rated_by(self.ensemble.history, users)
+        if self.propensity:
+            bonuses = CHANCE_WEIGHT * self.propensity.log_chances(rated)
+        else:
+            bonuses = np.broadcast_to(np.float32(0), (len(users), len(self.items)))
+        estimates = bonuses + (self.approximation.estimates(users) if self.approximation else 0)
+        estimates[rated[:, self.items].nonzero()] = -np.inf
+        return estimates, bonuses
+
+
+def _once(ensemble: Ensemble, kind: object, make: Callable[[], Part]) -> Part:
+    """Keep what is costly for as long as the ensemble lives, so that later calls start at once."""
+    made = _prepared.setdefault(ensemble, {})
+    if kind not in made:
+        with serial_blas:
+            made[kind] = make()
+    return cast(Part, made[kind])

@@ -1,0 +1,109 @@
+"""Stackers made of other stackers: a blend of them all, or the simplest that is clearly good."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, InstanceOf
+
+from base_models.core.arrays import Doubles
+from base_models.core.errors import BlendError
+from base_models.core.sampling import derive_seed, group_folds
+from base_models.core.threads import parallel_map
+from blend.stackers.gbdt import GBDT
+from blend.stackers.linear import Linear
+from blend.stackers.neural import Neural
+from blend.stackers.objective import gain_in_standard_errors
+from blend.stackers.out_of_fold import OutOfFold, StackerInputs
+from blend.stackers.stacker import CrossValidation, Stacker, cross_validate
+
+_COMBINED = "combined"
+_CLEAR_GAIN = 2.0  # Standard errors.
+_LEAST_GAIN = 1e-4  # As a share of the error.
+_MIN_WEIGHT = 0.08  # A member with less is not worth its scoring time.
+
+
+class Combined(Stacker, kind=_COMBINED):
+    """A last linear blend of `stackers`, weighted on rows that they did not fit.
+
+    The weights are non-negative and sum to 1, so the result lies between the members' predictions.
+    """
+
+    stackers: Annotated[list[InstanceOf[Stacker]], Field(min_length=1)] = Field(
+        default_factory=lambda: [Linear(), GBDT(), Neural()]
+    )
+
+    def fit_and_validate(self, oof: OutOfFold) -> CrossValidation:
+        self._remember_columns(oof)
+        members = [
+            s.unfitted(random_state=derive_seed(self.random_state, s.random_state)) for s in self.stackers
+        ]
+        labels = [member.label for member in members]
+        if len({*labels, _COMBINED}) <= len(labels):
+            raise BlendError(f"Stackers need distinct names, other than {_COMBINED!r}: {', '.join(labels)}.")
+        rows, predictions = cross_validate(members, oof, self.random_state)
+        judged = oof.take(rows)
+        columns = np.column_stack(list(predictions.values()))
+        errors = np.column_stack([oof.objective.residuals(own, judged.targets) for own in columns.T])
+        if judged.weights is not None:
+            errors *= np.sqrt(judged.weights[:, None])
+        if len(members) > 1:
+            folds = group_folds(judged.groups, 5, self.random_state)
+            by_fold = np.array([_convex_weights(errors[folds != fold]) for fold in range(5)])
+            predictions[_COMBINED] = (columns * by_fold[folds]).sum(axis=1)
+
+        self.chosen_ = self._choose(predictions, judged)
+        weights = _convex_weights(errors) if self.chosen_ == _COMBINED else np.array(labels) == self.chosen_
+        self.weights_ = weights[weights > 0].astype(np.float64)
+        needed = [member for member, weight in zip(members, weights, strict=True) if weight]
+        self.members_ = parallel_map(lambda member: member.fit(oof), needed[::-1])[::-1]
+        return CrossValidation(rows, predictions, self.chosen_, predictions[self.chosen_])
+
+    @property
+    def reads_features(self) -> bool:
+        return any(member.reads_features for member in self.members_)
+
+    def seconds(self, n_rows: int) -> float:
+        return sum(stacker.seconds(n_rows) for stacker in self.stackers)
+
+    def _choose(self, predictions: dict[str, Doubles], judged: OutOfFold) -> str:
+        return list(predictions)[-1]
+
+    def _fit(self, oof: OutOfFold) -> None:
+        self.fit_and_validate(oof)
+
+    def _predict(self, queries: StackerInputs) -> Doubles:
+        weighted = zip(self.weights_, self.members_, strict=True)
+        return np.asarray(sum(weight * member.predict(queries) for weight, member in weighted))
+
+
+class Auto(Combined, kind="auto"):
+    """Tries `stackers`, simplest first, and then their combination, on rows that they did not fit.
+
+    One replaces the choice so far only if it gains two standard errors, counted over users and, after a cut
+    in time, also over items.
+    """
+
+    def _choose(self, predictions: dict[str, Doubles], judged: OutOfFold) -> str:
+        losses = {label: judged.losses(values) for label, values in predictions.items()}
+        errors = {label: judged.objective.error(own) for label, own in losses.items()}
+        chosen, *rivals = losses
+        for rival in rivals:
+            gains = [
+                gain_in_standard_errors(losses[rival], losses[chosen], each) for each in judged.groupings
+            ]
+            if min(gains) > _CLEAR_GAIN and errors[rival] < (1 - _LEAST_GAIN) * errors[chosen]:
+                chosen = rival
+        return chosen
+
+
+def _convex_weights(errors: Doubles) -> Doubles:
+    """Non-negative weights that sum to 1 and minimise the square of the weighted error."""
+    from scipy.optimize import nnls
+
+    gram = np.einsum("ij,ik->jk", errors, errors)
+    identity = np.eye(len(gram))
+    root = np.linalg.cholesky(gram / (np.trace(gram) or 1) + 1e-9 * identity)
+    # Minimising w'Gw - 2 sum(w) over w >= 0 gives the constrained optimum, up to its scale.
+    weights: Doubles = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
+    weights[weights < min(_MIN_WEIGHT * weights.sum(), weights.max())] = 0
+    return weights / float(weights.sum())

@@ -1,0 +1,144 @@
+"""What a stacker sees: base predictions with meta-features, and for held-out rows the truth."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
+from blend.stackers.objective import Objective, SquaredError
+
+Labels = NDArray[np.int8]
+
+
+class Kind(IntEnum):
+    """Where a query's date lies, against the ratings that the models fitted."""
+
+    UNDATED = 0
+    BACKDATED = 1  # Before its user's newest rating.
+    LATEST = 2  # After that, and before the ratings end.
+    FUTURE = 3
+
+
+class Status(IntEnum):
+    """Which of a query's ids the models fitted no rating of."""
+
+    OK = 0
+    UNKNOWN_USER = 1
+    UNKNOWN_ITEM = 2
+    UNKNOWN_BOTH = 3
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StackerInputs:
+    """A row per query.
+
+    Attributes:
+        model_names: The columns of `predictions` and `covered`.
+        predictions: In the ratings' units, on the scale of the objective's link, and not clipped.
+        covered: Whether the model predicted the row without a fallback.
+        feature_names: The columns of `features`: meta-features, then each model's signals.
+        feature_owners: For each feature, the model whose signal it is, or None.
+        kinds: Each row's `Kind`.
+        statuses: Each row's `Status`.
+    """
+
+    model_names: list[str]
+    predictions: Doubles
+    covered: Mask
+    feature_names: list[str]
+    feature_owners: list[str | None]
+    features: Floats
+    kinds: Labels
+    statuses: Labels
+
+    @classmethod
+    def of_columns(cls, names: list[str], predictions: Doubles, **more: Any) -> Self:
+        """Predictions of which nothing else is known, as from other tools' files."""
+        zeros = np.zeros(len(predictions), np.int8)
+        return cls(
+            model_names=names,
+            predictions=predictions,
+            covered=np.broadcast_to(True, predictions.shape),
+            feature_names=[],
+            feature_owners=[],
+            features=np.empty((len(predictions), 0), np.float32),
+            kinds=zeros,
+            statuses=zeros,
+            **more,
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
+        }
+        return replace(parts[0], **arrays)
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    def take(self, rows: Mask | Longs | slice) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self
+        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+
+    def feature(self, name: str) -> Floats:
+        return self.features[:, self.feature_names.index(name)]
+
+    def only(self, model_names: Iterable[str]) -> Self:
+        """The same rows without the other models' predictions and signals."""
+        wanted = {*model_names, None}
+        models = [column for column, name in enumerate(self.model_names) if name in wanted]
+        if len(models) == len(self.model_names):
+            return self
+        features = [column for column, owner in enumerate(self.feature_owners) if owner in wanted]
+        return replace(
+            self,
+            model_names=[self.model_names[column] for column in models],
+            predictions=self.predictions.take(models, axis=1),
+            covered=self.covered.take(models, axis=1),
+            feature_names=[self.feature_names[column] for column in features],
+            feature_owners=[self.feature_owners[column] for column in features],
+            features=self.features.take(features, axis=1),
+        )
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OutOfFold(StackerInputs):
+    """`StackerInputs` for rows that the models did not fit, with the truth.
+
+    Attributes:
+        targets: What `objective` measures predictions against.
+        groups: Codes, such as users. A stacker is never judged on a group that it fitted.
+        weights: How much each row counts, or None if all count alike.
+        probe: True where the validation scheme held the row out. The rest are for other kinds of query.
+        users, items, times: The query as it was asked.
+        folds: The fold that predicted the row.
+    """
+
+    targets: Doubles
+    objective: Objective = field(default_factory=SquaredError)
+    groups: Codes
+    weights: Doubles | None = None
+    probe: Mask
+    users: Codes
+    items: Codes
+    times: Longs
+    folds: Codes
+
+    @property
+    def groupings(self) -> list[Codes]:
+        """The ways in which errors move together. After a cut in time an item's do, just as a user's."""
+        return [self.groups, self.items] if (self.kinds == Kind.FUTURE).all() else [self.groups]
+
+    def losses(self, linked: Doubles) -> Doubles:
+        """Each row's loss, scaled so that the plain mean is the weighted one."""
+        losses = self.objective.losses(self.objective.inverse_link(linked), self.targets)
+        return losses if self.weights is None else losses * (self.weights / self.weights.mean())

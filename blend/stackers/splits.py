@@ -1,0 +1,48 @@
+"""Splits of out-of-fold rows, for judging a stacker on rows that it did not fit."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from base_models.core.arrays import Mask
+from base_models.core.sampling import group_folds
+from blend.stackers.out_of_fold import OutOfFold
+
+_ENOUGH_JUDGED_ROWS = 30_000
+
+
+class Split(NamedTuple):
+    fit: Mask
+    judged: Mask
+
+
+def make_splits(oof: OutOfFold, seed: int) -> list[Split]:
+    """As many splits as it takes to judge enough rows. No row is judged twice."""
+    splits: list[Split] = []
+    for candidate in _candidates(oof, seed):
+        if candidate.fit.any() and candidate.judged.any():
+            splits.append(candidate)
+        if sum(each.judged.sum() for each in splits) >= _ENOUGH_JUDGED_ROWS:
+            break
+    everything = np.ones(len(oof), bool)
+    return splits or [Split(everything, everything)]
+
+
+def rows_fitted(n_rows: int) -> int:
+    """About how many rows the splits and the last fit go through in all."""
+    return n_rows + min(4 * n_rows, max(4 * _ENOUGH_JUDGED_ROWS, 4 * n_rows // 5))
+
+
+def _candidates(oof: OutOfFold, seed: int) -> Iterator[Split]:
+    if len(oof.groupings) > 1 and len(oof) >= 100:
+        # After a cut in time, the errors of a user or an item share a shift that trees can memorise and
+        # that the next period will not repeat. So judge only users and items that are both unseen.
+        users, items = (group_folds(codes, 3, seed + n) for n, codes in enumerate(oof.groupings))
+        for shift, fold in product(range(3), repeat=2):
+            own_users, own_items = users == fold, items == (fold + shift) % 3
+            yield Split(~own_users & ~own_items, own_users & own_items)
+    else:
+        folds = group_folds(oof.groups, 5, seed)
+        yield from (Split(folds != fold, folds == fold) for fold in range(5))

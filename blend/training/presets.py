@@ -1,0 +1,99 @@
+"""The built-in recipes, from the quickest to the most accurate. Each adapts to the ratings."""
+
+from collections.abc import Callable
+
+from base_models import (
+    NSVD,
+    RBM,
+    SVD,
+    Baseline,
+    BayesianMF,
+    BiasedMF,
+    GlobalEffects,
+    ItemKNN,
+    JointKNN,
+    Model,
+    Ratings,
+    ResidualKNN,
+    SVDpp,
+    TemporalMF,
+    UserKNN,
+)
+from blend.ensemble.meta_features import MetaFeatures
+from blend.stackers import GBDT, Auto, Bagged, Binned, FeatureWeighted, Greedy, Linear, Neural
+from blend.training.recipe import Recipe
+
+_FAST_BAYESIAN_MOST_RATINGS = 3_000_000  # Beyond this, its memory is out of place in a quick recipe.
+_RBM_MOST_RATINGS = 10_000_000  # It fits on one thread.
+
+
+def quickest(ratings: Ratings) -> Recipe:
+    return fast(ratings).unfitted(models=[BiasedMF(n_epochs=8), Baseline()], held_out_rows=20_000)
+
+
+def fast(ratings: Ratings) -> Recipe:
+    """Light to train and to score: no neighbours, no features of time, and a linear stacker."""
+    if len(ratings) <= _FAST_BAYESIAN_MOST_RATINGS:
+        leader: Model = BayesianMF(n_epochs=_sweeps(ratings, 1 / 16), neighbour_weight=0)
+    else:
+        leader = _temporal(ratings, n_epochs=12)
+    return Recipe(
+        models=[leader, BiasedMF(n_epochs=8), Baseline()],
+        stacker=Auto(stackers=[Greedy(), Linear()]),
+        meta_features=MetaFeatures(timeline=False),
+        held_out_rows=50_000,
+        prune=True,
+    )
+
+
+def medium(ratings: Ratings) -> Recipe:
+    return Recipe(
+        models=[BayesianMF(n_epochs=_sweeps(ratings, 1 / 4)), ItemKNN(), _temporal(ratings), Baseline()],
+        stacker=Auto(stackers=[Greedy(), Linear(), FeatureWeighted()]),
+        held_out_rows=80_000,
+        prune=True,
+    )
+
+
+def default(ratings: Ratings) -> Recipe:
+    """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
+    bayesian = BayesianMF(n_epochs=_sweeps(ratings, 3 / 4))
+    rbm = [RBM()] if len(ratings) <= _RBM_MOST_RATINGS else []
+    return Recipe(
+        models=[bayesian, *rbm, _temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF()],
+        stacker=Auto(stackers=[Greedy(), Linear(), FeatureWeighted(), Neural(), GBDT()]),
+        prune=True,
+    )
+
+
+def best(ratings: Ratings) -> Recipe:
+    """A larger Bayesian fit, a second with the other link, the rest of the kit, and slower stackers."""
+    usual = BayesianMF()
+    n_factors = usual.size(ratings)[0]
+    if n_factors > 16 and min(ratings.n_users, ratings.n_items) > 1000:  # There is more structure to find.
+        n_factors += 32
+    other = BayesianMF(link="linear" if usual.is_ordinal(ratings) else "probit", neighbour_weight=0)
+    models = [
+        BayesianMF(n_factors=n_factors, n_epochs=_sweeps(ratings, 1.5)),
+        *default(ratings).models[1:],
+        ResidualKNN(base=other.unfitted(n_epochs=_sweeps(ratings, 1 / 2))),
+        *(GlobalEffects(), NSVD(), UserKNN(), JointKNN()),
+    ]
+    trees = GBDT(n_trees=1000, learning_rate=0.02, feature_share=0.2)
+    stackers = [Greedy(), Linear(), Binned(), FeatureWeighted(), Bagged(stacker=Neural(), n_bags=3), trees]
+    return Recipe(models=models, stacker=Auto(stackers=stackers), held_out_rows=360_000, prune=True)
+
+
+def _sweeps(ratings: Ratings, share: float) -> int:
+    """A share of the sweeps that `BayesianMF` would choose."""
+    return max(12, round(share * BayesianMF().size(ratings)[1]))
+
+
+def _temporal(ratings: Ratings, n_epochs: int = 20) -> Model:
+    """timeSVD++, which without dates is SVD++."""
+    return TemporalMF(n_epochs=n_epochs) if ratings.time_span else SVDpp(n_epochs=n_epochs)
+
+
+PRESETS: dict[str, Callable[[Ratings], Recipe]] = {"fast": fast, "default": default, "best": best}
+LADDER = [quickest, fast, medium, default, best]
+"""What a time limit chooses from."""

@@ -1,0 +1,87 @@
+"""A recipe: everything that decides how a blend is trained, and its form as TOML."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import tomli_w
+from pydantic import Field, InstanceOf, PositiveInt
+
+from base_models import Model, Ratings
+from base_models.core.component import Component
+from base_models.core.errors import BlendError
+from base_models.core.state import State, flatten, restore
+from blend.ensemble.meta_features import MetaFeatures
+from blend.stackers import Auto, Stacker
+from blend.storage.atomic import PathLike, replacing
+from blend.training.folds import Fold, Scheme, default_scheme, make_folds
+
+
+class Recipe(Component):
+    """Everything that decides how a blend is trained.
+
+    Args:
+        models: Most useful first, since a time limit drops them from the end. By default, those of "default".
+        stacker: None fits each model once, with no folds, and predicts their mean.
+        meta_features: What describes each query to the stacker.
+        validation: "random", "latest" or "future". By default "latest" with timestamps, and else "random".
+        n_folds: A fold holds out about one rating in this many.
+        held_out_rows: Only as many folds are run as it takes to hold out about this many rows.
+        prune: Drop the models that the stacker does not need.
+
+    Raises:
+        BlendError: If a setting is unknown or out of range.
+    """
+
+    models: list[InstanceOf[Model]] = Field(default_factory=list)
+    stacker: InstanceOf[Stacker] | None = Field(default_factory=Auto)
+    meta_features: InstanceOf[MetaFeatures] = Field(default_factory=MetaFeatures)
+    validation: Scheme | None = None
+    n_folds: Annotated[int, Field(ge=2, le=100)] = 10
+    held_out_rows: PositiveInt = 200_000
+    prune: bool = False
+
+    def folds(self, ratings: Ratings, seed: int) -> list[Fold]:
+        """The folds that this recipe holds out of `ratings`."""
+        scheme = self.validation or default_scheme(ratings)
+        return make_folds(ratings, scheme, self.n_folds, self.held_out_rows, seed)
+
+    def named_apart(self) -> "Recipe":
+        """The recipe with a number added to each model whose name is already taken."""
+        seen = Counter([self.meta_features.label])
+        models = []
+        for model in self.models:
+            label = model.label
+            while label in seen:
+                seen[model.label] += 1
+                label = f"{model.label}-{seen[model.label]}"
+            seen[label] += 1
+            models.append(model if label == model.label else model.unfitted(name=label))
+        return self.unfitted(models=models)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings that differ from the defaults, as plain data."""
+        table: dict[str, Any] = flatten(self, as_recipe=True).tree
+        del table["kind"]
+        return table | ({} if self.stacker else {"stacker": "none"})
+
+    @classmethod
+    def from_dict(cls, table: Mapping[str, Any]) -> "Recipe":
+        """The inverse of `to_dict`. A model or a stacker may also be given by name, or as itself."""
+        no_stacker = {"stacker": None} if table.get("stacker") == "none" else {}
+        return cast(Recipe, restore(State({**table, **no_stacker}, []), as_recipe=cls))
+
+    def write(self, path: PathLike) -> None:
+        """Write the recipe to `path` as TOML. Raises `BlendError` if TOML cannot hold one of its settings."""
+        self.from_dict(table := self.to_dict())
+        with replacing(path) as temporary:
+            temporary.write_text(tomli_w.dumps(table), encoding="utf-8")
+
+
+def read_recipe(path: PathLike) -> Recipe:
+    try:
+        return Recipe.from_dict(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError, LookupError) as error:
+        raise BlendError(f"Recipe {path}: {getattr(error, 'strerror', None) or error}") from None

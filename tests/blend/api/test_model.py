@@ -1,0 +1,254 @@
+import numpy as np
+import polars as pl
+import pytest
+from measures import rmse
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold
+
+import blend
+from base_models import Baseline, BayesianMF, BiasedMF, Cost, ItemKNN, Model, TemporalMF
+from blend import Blend, BlendError, Recipe
+from blend.stackers import GBDT, Auto, FeatureWeighted, Linear, Neural
+
+MODELS = [BayesianMF(n_epochs=20), ItemKNN(), TemporalMF(n_epochs=8), Baseline()]
+STACKER = Auto(stackers=[Linear(), FeatureWeighted(), GBDT(n_trees=10), Neural(hidden=(8,), n_epochs=2)])
+RECIPE = Recipe(models=MODELS, stacker=STACKER, n_folds=4)
+
+
+def cheap(*models, **options):
+    return Blend(
+        list(models) or [BiasedMF(n_epochs=5), Baseline()], **{"stacker": "linear", "cache": False} | options
+    )
+
+
+@pytest.fixture(scope="module")
+def fitted(generated):
+    return Blend(recipe=RECIPE, validation="random", n_jobs=2, cache=False).fit(generated[0])
+
+
+def error(model, table):
+    return rmse(model.predict(table) - table["rating"].to_numpy())
+
+
+def test_the_leaderboard_lists_models_their_mean_and_stackers(fitted):
+    board = fitted.leaderboard_
+    stackers = {"linear", "feature_weighted", "gbdt", "neural", "combined"}
+    assert set(board["name"]) == {model.label for model in MODELS} | {"mean"} | stackers
+    assert board["rmse"].is_sorted()
+    assert board.filter(role="stacker", used=True).height == 1
+    assert board["coverage"].is_between(0.8, 1).all()
+
+
+def test_the_blend_is_about_as_good_as_its_best_model_or_better(fitted, generated):
+    table = fitted.predict_table(generated[1], explain=True)
+    errors = [rmse((table[f"prediction_{m.label}"] - table["rating"]).to_numpy()) for m in MODELS]
+    assert error(fitted, generated[1]) < 1.003 * min(errors)
+
+
+def test_a_reloaded_artifact_predicts_exactly_the_same(fitted, generated, tmp_path):
+    fitted.save(tmp_path / "artifact")
+    loaded = blend.load(tmp_path / "artifact")
+    for table in generated[1], generated[1].drop("timestamp"):
+        options = {"explain": True, "interval": 0.8}
+        assert loaded.predict_table(table, **options).equals(fitted.predict_table(table, **options))
+    assert loaded.leaderboard_.equals(fitted.leaderboard_)
+    np.testing.assert_array_equal(loaded.oof_.features, fitted.oof_.features)
+
+
+def test_jobs_row_order_and_id_types_change_nothing(fitted, generated):
+    train, test = generated
+    shuffled = train.sample(fraction=1, shuffle=True, seed=1).cast({"user": pl.String})
+    alone = clone(fitted).set_params(n_jobs=1).fit(shuffled)
+    np.testing.assert_array_equal(alone.predict(test), fitted.predict(test))
+
+
+@pytest.mark.parametrize("validation", ["random", "latest", "future"])
+def test_a_held_out_rating_reaches_neither_its_predictions_nor_its_features(generated, validation):
+    recipe = RECIPE.unfitted(stacker=Linear(), held_out_rows=2000)
+    model = Blend(recipe=recipe, validation=validation, cache=False).fit(generated[0])
+    before = model.oof_
+    held = pl.DataFrame(
+        {
+            "user": model.fitted.users.decode(before.users),
+            "item": model.fitted.items.decode(before.items),
+            "held": True,
+        }
+    )
+    flagged = (
+        generated[0].cast({"user": pl.Int64, "item": pl.Int64}).join(held, on=["user", "item"], how="left")
+    )
+    changed = flagged.with_columns(rating=pl.when("held").then(100).otherwise("rating")).drop("held")
+    after = model.fit(changed).oof_
+    assert (after.targets == 100).all()
+    np.testing.assert_array_equal(after.predictions, before.predictions)
+    np.testing.assert_array_equal(after.features, before.features)
+
+
+def test_unknown_ids_get_a_fallback_and_a_status(fitted, generated):
+    pairs = pl.DataFrame(
+        {"user": ["1", "new", "1", "new"], "item": ["1", "1", "new", "new"], "status": "mine"}
+    )
+    table = fitted.predict_table(pairs, interval=0.9)
+    assert table["status"].to_list() == ["ok", "unknown_user", "unknown_item", "unknown_both"]
+    assert table["status_input"].to_list() == ["mine"] * 4
+    assert table["prediction"].is_between(1, 5).all()
+    reach = np.maximum(table["upper"] - table["prediction"], table["prediction"] - table["lower"])
+    known = fitted.predict_table(generated[1], interval=0.9)
+    assert reach[1:].min() > (known["upper"] - known["lower"]).mean() / 2
+
+
+def test_newcomers_are_not_taken_for_the_users_who_rated_once(generated):
+    train = generated[0].cast({"user": pl.Int64})
+    once = train.head(1500).with_columns(user=1000 + pl.int_range(1500), rating=pl.col("rating").clip(5))
+    model = cheap(Baseline(), stacker="feature_weighted", validation="random").fit(pl.concat([train, once]))
+    last = train["timestamp"].max()
+    pairs = pl.DataFrame({"user": -1, "item": 1, "timestamp": [last - 86_400, last + 86_400]})
+    inside, after = model.predict_table(pairs, explain=True).iter_rows(named=True)
+    assert after["prediction"] == after["prediction_Baseline"] < inside["prediction"] - 0.2
+
+
+def test_a_distant_date_counts_as_none(fitted, generated):
+    distant = generated[1].with_columns(pl.col("timestamp") + 20 * 365 * 86_400)
+    np.testing.assert_array_equal(fitted.predict(distant), fitted.predict(generated[1].drop("timestamp")))
+
+
+def test_intervals_cover_their_share(fitted, generated):
+    table = fitted.predict_table(generated[1], interval=0.9)
+    assert 0.87 < table.select(pl.col("rating").is_between("lower", "upper").mean()).item() < 0.93
+
+
+def test_any_scale_gives_the_same_predictions_in_its_own_units(generated):
+    train, test = generated
+    stretched = cheap().fit(train.with_columns(pl.col("rating") * 25.0 - 60)).predict(test)
+    np.testing.assert_allclose((stretched + 60) / 25, cheap().fit(train).predict(test), atol=1e-3)
+
+
+def test_update_learns_new_users_once(generated, tmp_path):
+    train, test = generated
+    new = pl.col("user") % 5 == 0
+    model = Blend(recipe=RECIPE, stacker="linear", validation="random").fit(train.filter(~new))
+    cold = error(model, test.filter(new))
+    retrained = error(clone(model).fit(train), test.filter(new))
+    model.update(train.filter(new)).save(tmp_path / "updated")
+    assert cold - error(model, test.filter(new)) > 0.8 * (cold - retrained) > 0
+    again = blend.load(tmp_path / "updated").update(train.filter(new))
+    np.testing.assert_array_equal(again.predict(test), model.predict(test))
+    with pytest.raises(BlendError, match="trained on 1 to 5"):
+        model.update(test.with_columns(pl.col("rating") * 2))
+
+
+def test_attributes_predict_items_that_have_no_rating():
+    rng = np.random.default_rng(0)
+    users, items = np.nonzero(rng.random((80, 120)) < 0.4)
+    table = pl.DataFrame(
+        {"user": users, "item": items, "rating": 2 + 2 * (items % 2) + rng.normal(0, 0.3, len(users))}
+    )
+    genres = pl.DataFrame({"item": range(120), "genres": ["drama|old", "comedy|old"] * 60})
+    model = Blend([BayesianMF(n_epochs=30), Baseline()], "linear").fit(
+        table.filter(pl.col("item") < 100), item_features=genres
+    )
+    unrated = table.filter(pl.col("item") >= 100)
+    assert error(model, unrated) < 0.5
+    assert error(model.update(pl.DataFrame({"user": [500], "item": [500], "rating": [3]})), unrated) < 0.5
+
+
+def test_grid_search_works(generated):
+    table = generated[0].to_pandas()
+    search = GridSearchCV(cheap(Baseline(), stacker=None), {"Baseline__user_reg": [1e6, 3]}, cv=KFold(2))
+    assert search.fit(table[["user", "item"]], table["rating"]).best_params_ == {"Baseline__user_reg": 3}
+    assert 0 < search.best_score_ < 1
+    assert search.best_estimator_.score(table) == pytest.approx(
+        search.score(table[["user", "item"]], table["rating"])
+    )
+
+
+class Counting(Baseline):
+    cache_version = 1
+    fits = []  # noqa: RUF012
+
+    def _fit(self, ratings):
+        self.fits.append(self.label)
+        if self.fits.count("crash") == 3:
+            raise KeyboardInterrupt
+        super()._fit(ratings)
+
+
+def test_finished_jobs_are_never_repeated(generated):
+    def fits(*names, stacker="linear", table=generated[0]):
+        before = len(Counting.fits)
+        Blend([Counting(name=name) for name in names], stacker, "random", n_jobs=1).fit(table)
+        return Counting.fits[before:]
+
+    assert fits("a") == ["a"] * 11
+    assert fits("a", stacker="greedy") == []
+    assert fits("a", "b") == ["b"] * 11
+    assert fits("a", table=generated[0].head(-1)) == ["a"] * 11
+    with pytest.raises(KeyboardInterrupt):
+        fits("crash")
+    assert fits("crash") == ["crash"] * 9
+
+
+class Hungry(Baseline):
+    def cost(self, ratings):
+        return Cost(seconds=1e6, memory=1e15 if self.name else 1)
+
+
+def test_a_time_limit_leaves_out_what_would_not_finish(generated):
+    assert list(cheap(Baseline(), Hungry(), time_limit=600).fit(generated[0]).models_) == ["Baseline"]
+
+
+def test_a_job_too_big_for_memory_is_refused_with_the_figure(generated):
+    with pytest.raises(BlendError, match=r"needs about 1,000,000\.\d GB"):
+        cheap(Hungry(name="big")).fit(generated[0])
+
+
+class Exploding(Model):
+    def _fit(self, ratings):
+        pass
+
+    def _predict(self, pairs):
+        return np.full(len(pairs), np.nan)
+
+
+def test_a_diverging_model_is_named(generated):
+    with pytest.raises(BlendError, match="Exploding diverged"):
+        cheap(Baseline(), Exploding()).fit(generated[0])
+
+
+@pytest.mark.parametrize(
+    "users, items, ratings",
+    [
+        ([1, 2, 3, 4] * 5, sorted([1, 2, 3, 4, 5] * 4), [1, 2, 3, 4, 5] * 4),
+        ([1] * 20, range(20), [1, 2, 3, 4, 5] * 4),
+        (range(20), range(20), [4] * 20),
+    ],
+    ids=["twenty ratings", "one user", "all equal"],
+)
+def test_tiny_data_trains(users, items, ratings):
+    table = pl.DataFrame(
+        {"user": users, "item": items, "rating": ratings, "timestamp": range(10**9, 10**9 + 20)}
+    )
+    predictions = Blend(recipe=RECIPE).fit(table).predict(table)
+    assert ((predictions >= min(ratings)) & (predictions <= max(ratings))).all()
+    with pytest.raises(BlendError, match="at least 20 ratings"):
+        Blend().fit(table.head(5))
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"stacker": "gbtd"}, "Did you mean 'gbdt'"),
+        ({"recipe": "fats"}, "Did you mean 'fast'"),
+        ({"validation": "lastest"}, "'random', 'latest' or 'future'"),
+        ({"models": [BiasedMF]}, "instance of Model"),
+        ({"time_limit": 0}, "positive number"),
+    ],
+)
+def test_a_slip_is_refused_before_the_data_is_read(options, message):
+    with pytest.raises(BlendError, match=message):
+        Blend(**options).fit("missing.csv")
+
+
+def test_an_untrained_blend_says_so():
+    with pytest.raises(BlendError, match="not trained"):
+        Blend().predict([(1, 1)])
