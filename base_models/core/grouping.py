@@ -18,6 +18,12 @@ def offsets(counts: Longs) -> Longs:
     return starts
 
 
+def ranges(firsts: Longs, lengths: Longs) -> Longs:
+    """`np.arange(first, first + length)` for each pair, end to end."""
+    starts = offsets(lengths)
+    return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
+
+
 @kernel
 def count_codes(codes: Codes, n_codes: int) -> Longs:
     """`np.bincount` without its 64-bit copy of the codes."""

@@ -107,12 +107,7 @@ class Ratings:
             ValueError: A code is `UNKNOWN` or out of range, or the columns differ in length.
             BlendError: The times span too long a period to be dates.
         """
-        for codes, n_codes in (pairs.users, n_users), (pairs.items, n_items):
-            if len(codes) and not UNKNOWN < codes.min() <= codes.max() < n_codes:
-                raise ValueError(f"Codes of rated users and items must lie in 1..{n_codes - 1}.")
-        columns = pairs.users, pairs.items, _column(values, np.float32), pairs.times
-        if len({len(column) for column in columns}) > 1:
-            raise ValueError("The columns of the ratings differ in length.")
+        columns = pairs.users, pairs.items, checked_values(pairs, values, n_users, n_items), pairs.times
         return cls(*sort_and_deduplicate(*columns, n_users, n_items), n_users, n_items)
 
     def __len__(self) -> int:
@@ -164,6 +159,17 @@ class Ratings:
     def by_item(self) -> Groups:
         """Each item's ratings, in rising order of user."""
         return Groups(offsets(self.item_counts), self.users[self.item_order], self.values[self.item_order])
+
+
+def checked_values(pairs: Pairs, values: ArrayLike, n_users: int, n_items: int) -> Floats:
+    """`values` as a column for `pairs`, whose codes must all be in range."""
+    for codes, n_codes in (pairs.users, n_users), (pairs.items, n_items):
+        if len(codes) and not UNKNOWN < codes.min() <= codes.max() < n_codes:
+            raise ValueError(f"Codes of rated users and items must lie in 1..{n_codes - 1}.")
+    column = _column(values, np.float32)
+    if not len(pairs.users) == len(pairs.items) == len(pairs.times) == len(column):
+        raise ValueError("The columns of the ratings differ in length.")
+    return column
 
 
 def _column(values: ArrayLike, dtype: type[np.generic]) -> NDArray[Any]:

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 from base_models.core.component import Component, named, registered
 from base_models.core.errors import BlendError
+from base_models.core.events import Events
 from base_models.core.ratings import Ratings
 
 _TAGS = {"kind", "own_kind", "shared", "scalar", "array", "pickle", "csr", "tuple", "dict", "ratings"}
@@ -163,7 +164,7 @@ def restore(
             case {"dict": mapping}:
                 return entries(mapping)
             case {"ratings": columns}:
-                return Ratings(**entries(columns))
+                return (Events if "counts" in columns else Ratings)(**entries(columns))
             case dict():
                 return entries(node)
         return node

@@ -64,13 +64,7 @@ class FactorModel(Model, kind="_FactorModel"):
 
     def _penalties(self, ratings: Ratings) -> list[Penalty]:
         """The users' and the items' penalties at `reg` = 1."""
-        return [
-            Penalty(
-                (mean * (np.maximum(counts, 1) / mean) ** _PENALTY_GROWTH).astype(np.float32),
-                np.full(len(counts), _BIAS_PENALTY, np.float32),
-            )
-            for counts, mean in zip(_counts(ratings), self.mean_counts_, strict=True)
-        ]
+        return list(map(count_penalty, _counts(ratings), self.mean_counts_))
 
     def _predict(self, pairs: Pairs) -> Floats:
         predictions = np.empty(len(pairs), np.float32)
@@ -126,6 +120,14 @@ class FactorModel(Model, kind="_FactorModel"):
     def _factor_bytes(self, n_rows: int) -> float:
         """The memory of so many rows of factors, with their biases and steps."""
         return (4.0 * self.n_factors + 100) * n_rows
+
+
+def count_penalty(counts: Longs, mean_count: float) -> Penalty:
+    """The penalty at `reg` = 1 on rows with so many ratings."""
+    return Penalty(
+        (mean_count * (np.maximum(counts, 1) / mean_count) ** _PENALTY_GROWTH).astype(np.float32),
+        np.full(len(counts), _BIAS_PENALTY, np.float32),
+    )
 
 
 def grown(array: Floats, n_rows: int) -> Floats:

@@ -33,20 +33,31 @@ class Penalty(NamedTuple):
 
 
 def solve_rows(
-    groups: Groups, own: Side, other: Side, penalty: Penalty, n_steps: int, mean: float = 0.0
+    groups: Groups,
+    own: Side,
+    other: Side,
+    penalty: Penalty,
+    n_steps: int,
+    mean: float = 0.0,
+    unit: float | None = None,
 ) -> float:
     """Move `own` towards the minimum of sum (value - biases - own . other)^2 + penalties, in place.
 
     Each row takes `n_steps` of conjugate gradients from where it stands, which is linear in the number of
     factors (Takacs et al., "Applications of the Conjugate Gradient Method for Implicit Feedback
     Collaborative Filtering", 2011). Returns the sum of squared errors before the move.
+
+    `unit` is the size of a typical factor. Left out, it is measured on `groups`, so the rows affect each other.
     """
     # Scaling the bias's column to the size of a factor's keeps it from using up the steps.
-    sample = other.factors[groups.others[:: len(groups.others) // 256 + 1]]
-    unit = np.float32(max(np.sqrt(np.square(sample).sum() / max(sample.size, 1)), 0.05))
+    if unit is None:
+        sample = other.factors[groups.others[:: len(groups.others) // 256 + 1]]
+        unit = max(np.sqrt(np.square(sample).sum() / max(sample.size, 1)), 0.05)
     blocks = balanced_blocks(groups.starts)
     return sum(
-        run_blocks(_solve_rows, blocks, *groups, *own, *other, *penalty, np.float32(mean), unit, n_steps)
+        run_blocks(
+            _solve_rows, blocks, *groups, *own, *other, *penalty, np.float32(mean), np.float32(unit), n_steps
+        )
     )
 
 

@@ -8,11 +8,11 @@ from base_models import Ratings
 from base_models.core.arrays import Codes, Longs
 from base_models.core.errors import BlendError
 from base_models.core.threads import even_blocks
+from base_models.rankers.propensity import rated_by
 from blend.evaluation.results import ListEvaluation, ListQuality
 from blend.evaluation.scored_ratings import ScoredRatings
 from blend.serving.lists.batches import find_lists
 from blend.serving.lists.eligible import eligible_items
-from blend.serving.lists.propensity import rated_by
 from blend.serving.lists.search import BLOCK_CELLS, Rank
 from blend.serving.scoring import Scorer
 

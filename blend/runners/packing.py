@@ -2,6 +2,7 @@
 
 import io
 import pkgutil
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -13,7 +14,9 @@ from base_models.core.ratings import Ratings
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, Ratings):  # Without its cached groupings, which are quicker to rebuild.
-            return Ratings, tuple(getattr(value, name) for name in value.__dataclass_fields__)
+            return partial(
+                type(value), **{name: getattr(value, name) for name in value.__dataclass_fields__}
+            ), ()
         if isinstance(value, np.ndarray) and not value.flags.writeable:  # numba would compile again for it.
             return value.copy().__reduce_ex__(5)
         return super().reducer_override(value)

@@ -5,6 +5,7 @@ from blend.stackers.bagged import Bagged
 from blend.stackers.combined import Auto, Combined
 from blend.stackers.gbdt import GBDT
 from blend.stackers.linear import Greedy, Linear, Mean, Single
+from blend.stackers.list_stackers import LambdaRank, ListStacker, Softmax
 from blend.stackers.neural import Neural
 from blend.stackers.out_of_fold import OutOfFold
 from blend.stackers.routed import Routed
@@ -19,12 +20,15 @@ __all__ = [
     "Combined",
     "FeatureWeighted",
     "Greedy",
+    "LambdaRank",
     "Linear",
+    "ListStacker",
     "Mean",
     "Neural",
     "OutOfFold",
     "Routed",
     "Single",
+    "Softmax",
     "Stacker",
     "as_stacker",
 ]

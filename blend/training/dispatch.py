@@ -21,7 +21,7 @@ class Dispatcher:
         results = {job: found for job in jobs if (found := self.cache.get(keys[job])) is not None}
         if results:
             self.progress.say(f"{title}: {len(results)} of {len(jobs)} jobs found in the cache.")
-        costs = {job: job.model.cost(self.workload.ratings) for job in jobs if job not in results}
+        costs = {job: self.workload.cost(job) for job in jobs if job not in results}
         if not costs:
             return results
         waiting = sorted(costs, key=lambda job: -costs[job].seconds)  # So that no long job starts last.

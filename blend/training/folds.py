@@ -1,7 +1,7 @@
 """Cutting ratings into folds whose held-out rows resemble the queries to come."""
 
 from collections.abc import Iterator
-from itertools import islice, product
+from itertools import chain, islice, product
 from math import ceil
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from base_models.core.sampling import count_folds, random_folds
 from base_models.core.threads import even_blocks
 from blend.ensemble.history import last_times
 
-Scheme = Literal["random", "latest", "future"]
+Scheme = Literal["random", "latest", "future", "next"]
 
 MIN_RATINGS = 20
 _NEWEST = 9  # Per user, as in the Netflix probe.
@@ -74,17 +74,8 @@ def make_folds(ratings: Ratings, scheme: Scheme, n_folds: int, held_out_rows: in
 
     Only users, items and times decide the cut, never a rating's value.
     """
-    if len(ratings) < MIN_RATINGS:
-        raise BlendError(f"A blend needs at least {MIN_RATINGS} ratings, and there are {len(ratings)}.")
-    if scheme != "random" and default_scheme(ratings) == "random":
-        raise BlendError(f"Validation {scheme!r} needs ratings with varied timestamps. Use 'random'.")
     rng = np.random.default_rng([seed, 1])
-    cuts = {
-        "random": _random_cuts(ratings, n_folds, held_out_rows, seed, rng),
-        "latest": _latest_cuts(ratings, n_folds, held_out_rows, rng),
-        "future": _future_cuts(ratings, n_folds, held_out_rows, rng),
-    }[scheme]
-    usable = ((fit, held) for fit, held in cuts if len(held) and fit.any())
+    usable = make_cuts(ratings, scheme, n_folds, held_out_rows, seed, rng)
     folds = []
     unclaimed = np.ones(len(ratings), bool)
     n_affordable = count_folds(len(ratings), n_folds, held_out_rows)
@@ -94,8 +85,6 @@ def make_folds(ratings: Ratings, scheme: Scheme, n_folds: int, held_out_rows: in
         backdated = backdated[fit[backdated] & unclaimed[backdated]]
         fit[backdated] = unclaimed[backdated] = False
         folds.append(Fold(fit, held, backdated))
-    if not folds:
-        raise BlendError(f"Validation {scheme!r} finds nothing to hold out in these ratings. Use 'random'.")
     if scheme != "random" and len(folds) < n_affordable:
         # Small data soon runs out of cuts in time. The folds to spare hold out more backdated rows.
         spare, size = rng.permutation(np.flatnonzero(unclaimed)), ceil(len(ratings) / n_folds)
@@ -110,6 +99,26 @@ def make_folds(ratings: Ratings, scheme: Scheme, n_folds: int, held_out_rows: in
 _Cuts = Iterator[tuple[Mask, Longs]]
 
 
+def make_cuts(
+    ratings: Ratings, scheme: Scheme, n_folds: int, most: int, seed: int, rng: np.random.Generator
+) -> _Cuts:
+    """The rows to fit and up to about `most` rows to hold out, for as many folds as the scheme has."""
+    if len(ratings) < MIN_RATINGS:
+        raise BlendError(f"A blend needs at least {MIN_RATINGS} ratings, and there are {len(ratings)}.")
+    if scheme != "random" and default_scheme(ratings) == "random":
+        raise BlendError(f"Validation {scheme!r} needs ratings with varied timestamps. Use 'random'.")
+    cuts = {
+        "random": _random_cuts(ratings, n_folds, most, seed, rng),
+        "latest": _latest_cuts(ratings, n_folds, most, rng, _NEWEST),
+        "next": _latest_cuts(ratings, n_folds, most, rng, 1),
+        "future": _future_cuts(ratings, n_folds, most, rng),
+    }[scheme]
+    usable = ((fit, held) for fit, held in cuts if len(held) and fit.any())
+    if (first := next(usable, None)) is None:
+        raise BlendError(f"Validation {scheme!r} finds nothing to hold out in these ratings. Use 'random'.")
+    return chain([first], usable)
+
+
 def _random_cuts(ratings: Ratings, n_folds: int, most: int, seed: int, rng: np.random.Generator) -> _Cuts:
     assignment = random_folds(len(ratings), n_folds, seed)
     for fold in range(n_folds):
@@ -117,11 +126,12 @@ def _random_cuts(ratings: Ratings, n_folds: int, most: int, seed: int, rng: np.r
         yield _all_but(held, len(ratings)), held
 
 
-def _latest_cuts(ratings: Ratings, n_folds: int, most: int, rng: np.random.Generator) -> _Cuts:
-    """Groups of users in turn give up their newest ratings; then the ones before those."""
+def _latest_cuts(ratings: Ratings, n_folds: int, most: int, rng: np.random.Generator, newest: int) -> _Cuts:
+    """Groups of users in turn give up their `newest` ratings; then the ones before those."""
     counts = np.trim_zeros(ratings.user_counts, "b")  # Users with only attributes must not move the cut.
     # Rounding at random leaves some users with no history, as some queries have none.
-    depth = np.minimum(_NEWEST, (counts / 3 + rng.random(len(counts))).astype(np.int64))
+    affordable = (counts / 3 + rng.random(len(counts))).astype(np.int64)
+    depth = np.minimum(newest, affordable if newest > 1 else counts)
     n_groups = max(1, round(depth.sum() / min(most, len(ratings) / n_folds)))
     group_of_user = rng.integers(n_groups, size=len(counts))
     shuffle_seed = rng.integers(2**32)
@@ -136,7 +146,7 @@ def _latest_cuts(ratings: Ratings, n_folds: int, most: int, rng: np.random.Gener
         n_newer = ratings.by_user.starts[users + 1] - 1 - rows
         removed = n_newer < (step + 1) * depth[users]
         if step:
-            removed &= counts[users] >= (step + 2) * _NEWEST
+            removed &= counts[users] >= (step + 2) * newest
         held = removed & (n_newer >= step * depth[users])
         yield _all_but(shuffled[removed], len(ratings)), np.sort(shuffled[held])
 

@@ -1,12 +1,14 @@
-"""One job: fit a model on a fold, or on everything."""
+"""One job: fit a model or a ranker on a fold, or on everything."""
 
 import threading
 import time
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from base_models import Model, Ratings
+from base_models import Cost, Events, Model, Ranker, Ratings
 from base_models.core.errors import BlendError
 from base_models.core.sampling import derive_seed
 from base_models.core.state import State, flatten, restore
@@ -22,19 +24,20 @@ Result = dict[str, Any]
 
 
 class Job(NamedTuple):
-    model: Model
+    model: Model | Ranker
     fold: int | None
     """None for the last fit, on all ratings."""
 
 
 @dataclass(eq=False)
 class Workload:
-    """What all jobs share: the raw ratings and their folds."""
+    """What all jobs share: the raw ratings, or the events, and their folds."""
 
     ratings: Ratings
     folds: list[Fold]
     seed: int
     _prepared: dict[int | None, tuple[Scale, Ratings]] = field(default_factory=dict)
+    _events: dict[int, Events] = field(default_factory=dict)
 
     def fold_jobs(self, models: list[Model]) -> list[Job]:
         return [Job(model, fold) for model in models for fold in range(len(self.folds))]
@@ -50,22 +53,35 @@ class Workload:
                 self._prepared[fold] = scale, scale.standardise(rows)
             return self._prepared[fold]
 
+    def fitting_events(self, fold: int | None) -> Events:
+        """A fold's rows as they are, for rankers. Its jobs share one copy."""
+        events = cast(Events, self.ratings)
+        with _preparing:
+            if fold is None:
+                self._events.clear()
+            elif fold not in self._events:
+                self._events[fold] = events.subset(self.folds[fold].fit)
+            return events if fold is None else self._events[fold]
+
+    def cost(self, job: Job) -> Cost:
+        return job.model.cost(self.ratings)  # type: ignore[arg-type]  # Rankers come with events.
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_prepared": {}}
+        return vars(self) | {"_prepared": {}, "_events": {}}
 
 
 def run_job(workload: Workload, job: Job) -> Result:
-    """The forecast for a fold's held-out queries, or the model fitted on everything; and its seconds."""
+    """A model's forecast for a fold's held-out queries, or else what was fitted; and its seconds."""
+    seed = derive_seed(workload.seed, job.model.label, job.fold, job.model.random_state)
+    if isinstance(job.model, Ranker):
+        events, started = workload.fitting_events(job.fold), time.perf_counter()
+        result = _as_state(job.model.unfitted(random_state=seed).fit(events), {"events": events})
+        return result | {"seconds": time.perf_counter() - started}
     scale, rows = workload.fitting_rows(job.fold)
     started = time.perf_counter()
-    seed = derive_seed(workload.seed, job.model.label, job.fold, job.model.random_state)
     model = job.model.unfitted(random_state=seed).fit(rows)
-    result: Result = {"model": model}
     if job.fold is None:
-        # As plain state it travels and is cached without its history. One that cannot be saved goes whole.
-        with suppress(BlendError):
-            tree, arrays = flatten(model, {"history": rows})
-            result = {"tree": tree, "arrays": arrays}
+        result = _as_state(model, {"history": rows})
     else:
         queries = workload.folds[job.fold].queries(workload.ratings)[1]
         result = {"forecast": vars(model.forecast(queries))}
@@ -75,7 +91,26 @@ def run_job(workload: Workload, job: Job) -> Result:
 
 
 def fitted_model(result: Result, history: Ratings) -> Model:
-    model: Model = result.get("model") or restore(
-        State(result["tree"], result["arrays"]), {"history": history}
-    )
-    return model
+    return cast(Model, _from_state(result, {"history": history}))
+
+
+def fitted_ranker(result: Result, events: Events) -> Ranker:
+    return cast(Ranker, _from_state(result, {"events": events}))
+
+
+def seconds_by_model(results: Mapping[Job, Result]) -> Counter[str]:
+    seconds: Counter[str] = Counter()
+    for job, result in results.items():
+        seconds[job.model.label] += result["seconds"]
+    return seconds
+
+
+def _as_state(fitted: Model | Ranker, shared: Mapping[str, Ratings]) -> Result:
+    """As plain state it travels and is cached without its rows. One that cannot be saved goes whole."""
+    with suppress(BlendError):
+        return flatten(fitted, shared)._asdict()
+    return {"model": fitted}
+
+
+def _from_state(result: Result, shared: Mapping[str, Ratings]) -> object:
+    return result.get("model") or restore(State(result["tree"], result["arrays"]), shared)

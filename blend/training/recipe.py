@@ -2,19 +2,19 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 import tomli_w
 from pydantic import Field, InstanceOf, PositiveInt
 
-from base_models import Model, Ratings
+from base_models import Model, Ranker, Ratings
 from base_models.core.component import Component
 from base_models.core.errors import BlendError
 from base_models.core.state import State, flatten, restore
 from blend.ensemble.meta_features import MetaFeatures
-from blend.stackers import Auto, Stacker
+from blend.stackers import Auto, LambdaRank, ListStacker, Softmax, Stacker
 from blend.storage.atomic import PathLike, replacing
 from blend.training.folds import Fold, Scheme, default_scheme, make_folds
 
@@ -26,7 +26,10 @@ class Recipe(Component):
         models: Most useful first, since a time limit drops them from the end. By default, those of "default".
         stacker: None fits each model once, with no folds, and predicts their mean.
         meta_features: What describes each query to the stacker.
-        validation: "random", "latest" or "future". By default "latest" with timestamps, and else "random".
+        rankers: What a blend of lists draws its candidates from. By default, those that suit the data.
+        list_stackers: What may order the candidates. The best of them and of the rankers is served.
+        validation: "random", "latest", "next" or "future". By default "latest" with timestamps, and else
+            "random".
         n_folds: A fold holds out about one rating in this many.
         held_out_rows: Only as many folds are run as it takes to hold out about this many rows.
         prune: Drop the models that the stacker does not need.
@@ -38,6 +41,8 @@ class Recipe(Component):
     models: list[InstanceOf[Model]] = Field(default_factory=list)
     stacker: InstanceOf[Stacker] | None = Field(default_factory=Auto)
     meta_features: InstanceOf[MetaFeatures] = Field(default_factory=MetaFeatures)
+    rankers: list[InstanceOf[Ranker]] = Field(default_factory=list)
+    list_stackers: list[InstanceOf[ListStacker]] = Field(default_factory=lambda: [Softmax(), LambdaRank()])
     validation: Scheme | None = None
     n_folds: Annotated[int, Field(ge=2, le=100)] = 10
     held_out_rows: PositiveInt = 200_000
@@ -49,17 +54,13 @@ class Recipe(Component):
         return make_folds(ratings, scheme, self.n_folds, self.held_out_rows, seed)
 
     def named_apart(self) -> "Recipe":
-        """The recipe with a number added to each model whose name is already taken."""
-        seen = Counter([self.meta_features.label])
-        models = []
-        for model in self.models:
-            label = model.label
-            while label in seen:
-                seen[model.label] += 1
-                label = f"{model.label}-{seen[model.label]}"
-            seen[label] += 1
-            models.append(model if label == model.label else model.unfitted(name=label))
-        return self.unfitted(models=models)
+        """The recipe with a number added to each model, ranker or list stacker whose name is taken."""
+        listers = _named_apart([*self.rankers, *self.list_stackers])
+        return self.unfitted(
+            models=_named_apart([self.meta_features, *self.models])[1:],
+            rankers=listers[: len(self.rankers)],
+            list_stackers=listers[len(self.rankers) :],
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The settings that differ from the defaults, as plain data."""
@@ -85,3 +86,16 @@ def read_recipe(path: PathLike) -> Recipe:
         return Recipe.from_dict(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
     except (OSError, ValueError, LookupError) as error:
         raise BlendError(f"Recipe {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _named_apart(members: Sequence[Model | Ranker | ListStacker]) -> list[Component]:
+    seen: Counter[str] = Counter()
+    named: list[Component] = []
+    for member in members:
+        label = member.label
+        while label in seen:
+            seen[member.label] += 1
+            label = f"{member.label}-{seen[member.label]}"
+        seen[label] += 1
+        named.append(member if label == member.label else member.unfitted(name=label))
+    return named

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
@@ -23,7 +22,7 @@ from blend.tables import RatingTable
 from blend.training.budget import fit_seconds, stacking_seconds
 from blend.training.dispatch import Dispatcher
 from blend.training.gathering import gather
-from blend.training.jobs import Job, Result, fitted_model
+from blend.training.jobs import Job, Result, fitted_model, seconds_by_model
 from blend.training.pruning import prune
 from blend.training.recipe import Recipe
 
@@ -104,7 +103,7 @@ def _predict_held_out(
     models = [model for model in recipe.models if Job(model, 0) in results]
     oof = gather(workload, recipe.meta_features, models, results, outside.look_ups)
     outside.audit(oof)
-    return oof, _seconds_by_model(results)
+    return oof, seconds_by_model(results)
 
 
 def _run_folds_until(deadline: float, dispatcher: Dispatcher, recipe: Recipe) -> dict[Job, Result]:
@@ -141,11 +140,4 @@ def _refit(
         time_span=time_span,
         horizon=max((last - first) // 4, 30 * DAY),
     )
-    return ensemble, _seconds_by_model(results)
-
-
-def _seconds_by_model(results: Mapping[Job, Result]) -> Counter[str]:
-    seconds: Counter[str] = Counter()
-    for job, result in results.items():
-        seconds[job.model.label] += result["seconds"]
-    return seconds
+    return ensemble, seconds_by_model(results)

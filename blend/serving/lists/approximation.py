@@ -7,9 +7,9 @@ import numpy as np
 
 from base_models import Pairs
 from base_models.core.arrays import Codes, Doubles, Floats
+from base_models.core.products import Quantised
 from base_models.core.threads import even_blocks, parallel_map
 from blend.ensemble import Ensemble
-from blend.serving.lists.products import Quantised
 
 SAMPLE_PAIRS = 100_000
 RIDGE = 1e-3

@@ -11,9 +11,9 @@ from base_models import UNKNOWN, Pairs
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
 from base_models.core.errors import BlendError, unknown_name
 from base_models.core.threads import even_blocks, parallel_map, serial_blas
+from base_models.rankers.propensity import CHANCE_WEIGHT, Propensity, rated_by
 from blend.ensemble import Ensemble
 from blend.serving.lists.approximation import Approximation
-from blend.serving.lists.propensity import Propensity, rated_by
 from blend.serving.lists.top_n import TopN
 
 BLOCK_CELLS = 1 << 20
@@ -24,8 +24,6 @@ FIRST_ROUND = 40
 """Candidates beyond the list's length."""
 MARGIN = 5.0
 """An item is passed over if its estimate lies this many standard deviations of error below the list."""
-CHANCE_WEIGHT = 1 / 0.6
-"""For "likely": what a unit of log chance is worth, in standard deviations of the rating."""
 
 _LOWEST = np.finfo(np.float32).min
 

@@ -6,10 +6,12 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from base_models import Ratings
 from base_models.core.arrays import Codes, Floats
-from base_models.core.grouping import count_codes, offsets
-from blend.serving.lists.products import Quantised
+from base_models.core.grouping import count_codes, offsets, ranges
+from base_models.core.products import Quantised, product, scaled
+from base_models.core.ratings import Ratings
+from base_models.rankers.item_to_item import inverse_power
+from base_models.rankers.subspace import top_directions
 
 N_FACTORS = 96
 N_PASSES = 3
@@ -23,6 +25,8 @@ RECENT_SHARE = 0.05
 FEWEST_RECENT = 1000
 RECENT_WEIGHT = 0.8
 """The part of popularity that comes from the newest ratings, which say most about the next ones."""
+CHANCE_WEIGHT = 1 / 0.6
+"""For "likely": what a unit of log chance is worth, in standard deviations of the rating."""
 MOST_RATINGS = 5_000_000
 MOST_USERS = 200_000
 
@@ -44,37 +48,31 @@ class Propensity:
         rng = np.random.default_rng(0)
         share = min(MOST_RATINGS / len(history), MOST_USERS / history.n_users)
         sample = rated_by(history, np.flatnonzero(rng.random(history.n_users) < share).astype(np.int32))
-        user_weights, item_weights = (
-            np.maximum(counts, 1).astype(np.float32)[:, None] ** -DAMPING
-            for counts in (np.diff(sample.indptr), history.item_counts)
-        )
-        basis = rng.standard_normal((history.n_items, min(N_FACTORS, history.n_items)), np.float32)
-        for _ in range(N_PASSES):
-            users = user_weights**2 * (sample @ (item_weights * basis))
-            basis = np.linalg.qr(item_weights * (sample.T @ users))[0]
-        users = user_weights * (sample @ (item_weights * basis))
-        strengths, rotation = np.linalg.eigh(users.T @ users)
-        basis, strengths = basis @ rotation, np.maximum(strengths, 0)
+        item_weights = inverse_power(history.item_counts, DAMPING)
+        damped = scaled(sample, inverse_power(np.diff(sample.indptr), DAMPING), item_weights)
+        basis, strengths = top_directions(damped, N_FACTORS, N_PASSES, rng)
         # A small catalogue has no weak factors to compare with, and keeping all would just copy the history.
         half = strengths[-1 - min(FULL_FACTORS, len(strengths) // 6)] + 1e-3
         return cls(
             projection=np.ascontiguousarray(
-                basis * item_weights * (strengths / (strengths + half)), np.float32
+                basis * item_weights[:, None] * (strengths / (strengths + half)), np.float32
             ),
-            items=Quantised.of(basis / item_weights),
+            items=Quantised.of(basis / item_weights[:, None]),
             prior=PRIOR_EVENTS * _popularity(history),
         )
 
     def only(self, items: Codes) -> "Propensity":
         return Propensity(self.projection, self.items.take(items), self.prior[items])
 
-    def log_chances(self, rated: csr_array) -> Floats:
-        """Users by items, up to a constant for each user."""
-        chances = Quantised.of(rated @ self.projection).dot(self.items)
+    def chances(self, rated: csr_array) -> Floats:
+        """Users by items, up to a factor for each user."""
+        chances = Quantised.of(product(rated, self.projection)).dot(self.items)
         np.maximum(chances, 0, out=chances)
         chances += self.prior
-        np.log(chances, out=chances)
         return chances
+
+    def log_chances(self, rated: csr_array) -> Floats:
+        return np.log(self.chances(rated))
 
 
 def _popularity(history: Ratings) -> Floats:
@@ -89,8 +87,7 @@ def _popularity(history: Ratings) -> Floats:
 def rated_by(history: Ratings, users: Codes) -> csr_array:
     """A row for each of `users`, with a one for each item that they rated."""
     counts = history.user_counts[users]
-    starts = offsets(counts)
-    rows = np.arange(starts[-1]) + np.repeat(history.by_user.starts[users] - starts[:-1], counts)
+    starts, rows = offsets(counts), ranges(history.by_user.starts[users], counts)
     return csr_array(
         (np.ones(len(rows), np.float32), history.items[rows], starts), (len(users), history.n_items)
     )

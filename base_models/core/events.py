@@ -1,0 +1,192 @@
+"""`Events`: who met which item and when, with or without a rating."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from base_models.core.arrays import Codes, Floats, Longs, Mask
+from base_models.core.compiled import inlined, kernel
+from base_models.core.grouping import NO_TIME, count_codes, group_rows, offsets
+from base_models.core.histories import Histories
+from base_models.core.ratings import Pairs, Ratings, checked_values
+from base_models.core.threads import balanced_blocks, run_blocks
+
+_TIE_SEED = 0x9E3779B97F4A7C15
+
+
+@dataclass(frozen=True, eq=False)
+class Events(Ratings):
+    """One row per (user, item), sorted by user and time. Undated rows come first in each user.
+
+    Rows of one time have no order, so they stand in that of a seeded hash of the pair. `Events.build` makes
+    events from rows in any order. The constructor neither sorts nor checks.
+
+    Args:
+        users, items, times: As in `Pairs`. A repeated pair has its newest time.
+        values: Each pair's newest rating on its own scale, as float32, or NaN if it has none.
+        counts: How often each pair occurred, as float32.
+        n_users, n_items, user_features, item_features: As in `Ratings`.
+    """
+
+    counts: Floats = field(kw_only=True)
+
+    @classmethod
+    def build(cls, pairs: Pairs, values: ArrayLike, n_users: int, n_items: int) -> Self:
+        """Sort rows given in any order, and count repeats. Of two ratings at one time, the higher stays.
+
+        Args:
+            pairs: The user, item and time of each event.
+            values: The ratings, with NaN for an event that has none.
+            n_users, n_items: The numbers of codes, `UNKNOWN` included.
+
+        Returns:
+            The events, without attributes.
+
+        Raises:
+            ValueError: A code is `UNKNOWN` or out of range, or the columns differ in length.
+        """
+        values = checked_values(pairs, values, n_users, n_items)
+        return cls._combine(pairs, values, np.ones(len(pairs), np.float32), len(pairs), n_users, n_items)
+
+    def merged(self, new: "Events") -> Self:
+        """These events and later ones. Merging the same rows again changes nothing more.
+
+        A pair's counts add up if its new row is dated later. Otherwise that row may tell of the same events,
+        and the higher count stays. A new rating replaces the known one unless it is dated earlier.
+
+        Args:
+            new: Events in the same codes, which further codes may follow.
+
+        Returns:
+            All of them, with the attributes of `new` if it has any, and otherwise with these.
+        """
+        users, items, times, values, counts = (
+            np.concatenate([getattr(self, column), getattr(new, column)])
+            for column in ("users", "items", "times", "values", "counts")
+        )
+        n_users, n_items = max(self.n_users, new.n_users), max(self.n_items, new.n_items)
+        return replace(
+            self._combine(Pairs(users, items, times), values, counts, len(self), n_users, n_items),
+            user_features=_newest_features(self.user_features, new.user_features, n_users),
+            item_features=_newest_features(self.item_features, new.item_features, n_items),
+        )
+
+    def subset(self, keep: Mask) -> Self:
+        """The rows where `keep` is true, with the same codes."""
+        return replace(super().subset(keep), counts=self.counts[keep])
+
+    def ratings(self) -> Ratings:
+        """The events that have a rating, on its own scale, with the same codes and attributes."""
+        rated = ~np.isnan(self.values)
+        ratings = Ratings.build(self.pairs.take(rated), self.values[rated], self.n_users, self.n_items)
+        return replace(ratings, user_features=self.user_features, item_features=self.item_features)
+
+    def histories(self, users: Codes | Longs | None = None) -> Histories:
+        """The histories of the codes `users`, or of every code. That of `UNKNOWN` is empty."""
+        columns = self.items, self.values, self.times, self.counts
+        everyone = Histories(self.by_user.starts, *columns, self.n_items, self.user_features)
+        return everyone if users is None else everyone.take(users)
+
+    def likes(self, values: Floats) -> Mask:
+        """Which of `values` are hits: a rating in the top quarter of these events' scale, or no rating."""
+        low, high = self.rating_range or (0.0, 0.0)
+        return ~(values < np.float32(top_quarter(low, high))) | (low == high)
+
+    @cached_property
+    def rating_range(self) -> tuple[float, float] | None:
+        """The lowest and highest rating, or None unless there are two different ones."""
+        low, high = (float(end.reduce(self.values, initial=np.nan)) for end in (np.fmin, np.fmax))
+        return (low, high) if low < high else None
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        """Whether times put the histories in order: at least one step in twenty moves on in time."""
+        steps = self.users[1:] == self.users[:-1]
+        later = steps & (self.times[1:] > self.times[:-1]) & (self.times[:-1] != NO_TIME)
+        return bool(20 * np.count_nonzero(later) > np.count_nonzero(steps))
+
+    @cached_property
+    def by_popularity(self) -> Codes:
+        """Every item code, from the one with the most users down. It settles ties between scores."""
+        return np.argsort(-self.item_counts, kind="stable").astype(np.int32)
+
+    @classmethod
+    def _combine(
+        cls, pairs: Pairs, values: Floats, counts: Floats, n_known: int, n_users: int, n_items: int
+    ) -> Self:
+        starts = offsets(count_codes(pairs.users, n_users))
+        given = pairs.items, pairs.times, values, counts
+        users, made = np.zeros_like(pairs.users), [np.empty_like(column) for column in given]
+        blocks, rows = balanced_blocks(starts, max(65_536, n_items)), group_rows(pairs.users, starts)
+        run_blocks(_combine_users, blocks, starts, rows, n_known, n_items, given, users, tuple(made))
+        items, times, values, counts = made
+        events = cls(users, items, values, times, n_users, n_items, counts=counts)
+        return events if users.all() else events.subset(users != 0)
+
+
+def top_quarter(low: float, high: float) -> float:
+    """The least rating that counts as a hit, on a scale from `low` to `high`."""
+    return low + 0.75 * (high - low)
+
+
+def _newest_features(known: csr_array | None, new: csr_array | None, n_rows: int) -> csr_array | None:
+    features = known if new is None else new
+    if features is not None:
+        features = features.copy()
+        features.resize(n_rows, features.shape[1])
+    return features
+
+
+@inlined
+def _hash(user: int, item: int) -> np.uint64:
+    """The finaliser of SplitMix64."""
+    bits = (np.uint64(user) << np.uint64(32) | np.uint64(item)) + np.uint64(_TIE_SEED)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
+
+
+@kernel
+def _combine_users(
+    start: int,
+    stop: int,
+    starts: Longs,
+    rows: Codes,
+    n_known: int,
+    n_items: int,
+    given: tuple[Codes, Longs, Floats, Floats],
+    users: Codes,
+    made: tuple[Codes, Longs, Floats, Floats],
+) -> None:
+    """Make one row of each pair. Rows from `n_known` on are being merged. Rows left over keep user 0."""
+    items, times, values, counts = given
+    met_by, met = np.zeros(n_items, np.int32), np.empty(n_items, np.int32)
+    newest, rated_at = np.empty(n_items, np.int64), np.empty(n_items, np.int64)
+    rating, total = np.empty(n_items, np.float32), np.empty(n_items, np.float32)
+    for user in range(start, stop):
+        n_met = 0
+        for row in rows[starts[user] : starts[user + 1]]:
+            item, time, value = items[row], times[row], values[row]
+            if met_by[item] != user:
+                met_by[item], met[n_met] = user, item
+                newest[item], rated_at[item], rating[item], total[item] = time, time, value, counts[row]
+                n_met += 1
+                continue
+            if row < n_known:
+                wins = time > rated_at[item] or (time == rated_at[item] and value > rating[item])
+            else:
+                wins = time >= rated_at[item] or time == NO_TIME
+            if not np.isnan(value) and (wins or np.isnan(rating[item])):
+                rating[item], rated_at[item] = value, time
+            adds = row < n_known or time > newest[item]
+            total[item] = total[item] + counts[row] if adds else max(total[item], counts[row])
+            newest[item] = max(newest[item], time)
+        order = sorted([(newest[item], _hash(user, item), item) for item in met[:n_met]])
+        for place, (time, _, item) in enumerate(order):
+            row = starts[user] + place
+            users[row], made[0][row], made[1][row] = user, item, time
+            made[2][row], made[3][row] = rating[item], total[item]

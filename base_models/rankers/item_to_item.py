@@ -1,0 +1,125 @@
+"""The base of the rankers that add up a row of weights for each item of a history."""
+
+from dataclasses import field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from base_models.core.arrays import Codes, Floats, Longs
+from base_models.core.compiled import inlined, kernel
+from base_models.core.histories import Histories
+from base_models.core.products import parts, product
+from base_models.core.ranker import Ranker, Signals
+from base_models.core.threads import even_blocks, run_blocks
+from base_models.core.top_k import top_k
+
+_BLOCK_CELLS = 1 << 20
+
+
+class ItemToItem(Ranker, kind="_ItemToItem"):
+    """x W, for a history's vector x. A subclass learns W as `weights_`, dense or sparse, items by items.
+
+    Its signals are the same product for other views of the history, and the largest single weight.
+    """
+
+    if TYPE_CHECKING:  # Otherwise it would be a setting.
+        weights_: csr_array | Floats = field(init=False)
+
+    def _score(self, histories: Histories) -> Floats:
+        return product(histories.matrix(), self.weights_)
+
+    def _signals(self, histories: Histories, items: Codes) -> Signals:
+        views = {}
+        if self.events_.is_ordered:
+            views |= {f"recent {steps}": recency(histories, steps) for steps in (1, 8)}
+        if self.events_.rating_range:
+            rated = np.nan_to_num(histories.values, nan=self.events_.rating_range[1])
+            views["liked"] = self.events_.likes(histories.values).astype(np.float32)
+            views["rated"] = rated - histories.means(rated)[histories.owners]
+        return self._view_signals(histories, items, views)
+
+    def _view_signals(self, histories: Histories, items: Codes, views: Signals) -> Signals:
+        entries = np.array(list(views.values()), np.float32).reshape(len(views), len(histories.items))
+        sums = np.zeros((len(views) + 1, *items.shape), np.float32)
+        if isinstance(self.weights_, np.ndarray):
+            _dense_views(histories.starts, histories.items, entries, items, self.weights_, sums)
+        else:
+            _sparse_views(histories.starts, histories.items, entries, items, *parts(self.weights_), sums)
+        return dict(zip([*views, "largest"], sums, strict=True))
+
+
+def recency(histories: Histories, half_life: float) -> Floats:
+    """0.5^(steps back / half_life) for each entry, but never so small that it slows arithmetic down."""
+    return np.exp2(-np.minimum(histories.steps_back / half_life, 30)).astype(np.float32)
+
+
+def inverse_power(counts: Longs, power: float) -> Floats:
+    """counts^-power, taking a count of 0 as 1."""
+    return (np.maximum(counts, 1) ** -float(power)).astype(np.float32)
+
+
+def strongest_links(left: csr_array, right: csr_array, k: int, tie_order: Codes) -> csr_array:
+    """The `k` highest entries off the diagonal in each row of `left @ right`, which is never held whole."""
+
+    def links(start: int, stop: int) -> csr_array:
+        weights = product(left[start:stop], right)
+        np.fill_diagonal(weights[:, start:], 0)
+        columns = top_k(weights, weights > 0, min(k, len(tie_order)), tie_order)
+        values = np.take_along_axis(weights, columns, axis=1) * (columns > 0)
+        starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
+        block = csr_array((values.ravel(), columns.ravel(), starts), shape=weights.shape)
+        block.eliminate_zeros()
+        return block
+
+    blocks = even_blocks(left.shape[0], max(_BLOCK_CELLS // right.shape[1], 32))
+    return vstack(run_blocks(links, blocks), format="csr")
+
+
+@inlined
+def _add_links(links: Floats, entries: Floats, entry: int, sums: Floats, history: int) -> None:
+    for view in range(len(entries)):
+        total, weight = sums[view, history], entries[view, entry]
+        for slot in range(len(total)):
+            total[slot] += weight * links[slot]
+    largest = sums[len(entries), history]
+    for slot in range(len(largest)):
+        largest[slot] = links[slot] if links[slot] > largest[slot] else largest[slot]
+
+
+@kernel
+def _dense_views(
+    starts: Longs, seen: Codes, entries: Floats, items: Codes, weights: Floats, sums: Floats
+) -> None:
+    links = np.empty(items.shape[1], np.float32)
+    for history, candidates in enumerate(items):
+        for entry in range(starts[history], starts[history + 1]):
+            row = weights[seen[entry]]
+            for slot in range(len(links)):
+                links[slot] = row[np.uint32(candidates[slot])]
+            _add_links(links, entries, entry, sums, history)
+
+
+@kernel
+def _sparse_views(
+    starts: Longs,
+    seen: Codes,
+    entries: Floats,
+    items: Codes,
+    row_starts: Codes,
+    columns: Codes,
+    weights: Floats,
+    sums: Floats,
+) -> None:
+    spare = items.shape[1]  # The slot of every item that is no candidate.
+    links, slots = np.empty(spare + 1, np.float32), np.full(len(row_starts), spare, np.uint32)
+    for history, candidates in enumerate(items):
+        for slot in range(spare):
+            slots[candidates[slot]] = slot
+        for entry in range(starts[history], starts[history + 1]):
+            links[:] = 0
+            for link in range(np.uint64(row_starts[seen[entry]]), np.uint64(row_starts[seen[entry] + 1])):
+                links[slots[np.uint32(columns[link])]] = weights[link]
+            _add_links(links, entries, entry, sums, history)
+        for item in candidates:
+            slots[item] = spare

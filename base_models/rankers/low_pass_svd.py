@@ -1,0 +1,59 @@
+"""A history smoothed over the graph of users and items."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+
+from base_models.core.arrays import Floats
+from base_models.core.events import Events
+from base_models.core.histories import Histories
+from base_models.core.model import Cost
+from base_models.core.products import Quantised, product, scaled
+from base_models.core.ranker import Ranker
+from base_models.rankers.item_to_item import inverse_power
+from base_models.rankers.samples import sample_histories
+from base_models.rankers.subspace import top_directions
+
+_MOST_EVENTS = 10_000_000
+_N_PASSES = 5
+
+
+class LowPassSVD(Ranker):
+    """x D_i^-0.5 V V' D_i^0.5, where V holds the top right singular vectors of D_u^-0.5 X D_i^-0.5.
+
+    X marks the items of each user, and D_u and D_i hold its row and column sums. This is the ideal low-pass
+    filter of GF-CF (Shen et al., "How Powerful is Graph Convolution for Recommendation?", 2021). An empty
+    history and an item with no event score 0. Memory is twice `n_factors` numbers an item.
+
+    Args:
+        n_factors: The singular vectors kept.
+        name, random_state: As in `Ranker`.
+    """
+
+    n_factors: PositiveInt = 64
+
+    refits_on_update: ClassVar[bool] = False
+
+    def _fit(self, events: Events) -> None:
+        histories = sample_histories(events, _MOST_EVENTS, self.random_state)
+        counts = np.bincount(histories.items, minlength=events.n_items)
+        roots = inverse_power(counts, 0.5)
+        graph = scaled(histories.matrix(1), inverse_power(histories.lengths, 0.5), roots)
+        # With a vector for every item, the filter would only copy the history.
+        n_factors = min(self.n_factors, int(np.count_nonzero(counts)) // 4 + 1)
+        basis = top_directions(graph, n_factors, _N_PASSES, np.random.default_rng(self.random_state))[0]
+        basis *= (counts > 0)[:, None]
+        self.projection_ = basis * roots[:, None]
+        self.item_factors_ = tuple(Quantised.of(basis / roots[:, None]))
+
+    def _score(self, histories: Histories) -> Floats:
+        interests = Quantised.of(product(histories.matrix(), self.projection_))
+        return interests.dot(Quantised(*self.item_factors_))
+
+    def cost(self, events: Events) -> Cost:
+        n_events, n_cells = min(len(events), _MOST_EVENTS), self.n_factors * events.n_items
+        return Cost(
+            seconds=(2e-7 + 4e-9 * self.n_factors) * n_events + 2e-9 * self.n_factors * n_cells,
+            memory=60.0 * n_events + 30.0 * n_cells,
+        )

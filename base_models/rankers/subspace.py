@@ -1,0 +1,23 @@
+"""The top singular vectors of a sparse matrix."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from base_models.core.arrays import Floats
+from base_models.core.products import product
+
+
+def top_directions(
+    matrix: csr_array, n_factors: int, n_passes: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The right singular vectors as columns, and the squares of their values, weakest first.
+
+    They come from subspace iteration, so the weakest are only rough.
+    """
+    across = matrix.T.tocsr()
+    basis = rng.standard_normal((matrix.shape[1], min(n_factors, matrix.shape[1])), np.float32)
+    for _ in range(n_passes):
+        basis = np.linalg.qr(product(across, product(matrix, basis)))[0]
+    rows = product(matrix, basis)
+    strengths, rotation = np.linalg.eigh(rows.T @ rows)
+    return basis @ rotation, np.maximum(strengths, 0)

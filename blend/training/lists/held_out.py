@@ -1,0 +1,107 @@
+"""The rankers' lists and candidates for held-out queries."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from base_models import Ranker
+from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
+from base_models.core.threads import parallel_map
+from blend.ensemble.candidates import N_CANDIDATES, TOP, Rankings, history_blocks
+from blend.stackers.list_metrics import find_hits, score_lists
+from blend.stackers.list_stackers import Candidates
+from blend.training.lists.queries import Queries
+
+Answer = TypeVar("Answer")
+
+_SHARE_QUERIES = 500
+_SHARE_DEPTH = 30
+
+
+class HeldOut(NamedTuple):
+    """A row for each query."""
+
+    users: Codes
+    folds: Longs
+    final: Mask
+    n_wanted: Longs
+    lists: Codes
+    """Queries by rankers by places: each ranker's own best."""
+    list_hits: Mask
+    items: Codes
+    features: Floats
+    hits: Mask
+
+    def candidates(self, queries: Longs) -> Candidates:
+        return Candidates(self.items[queries], self.features[queries])
+
+
+def join(blocks: list[HeldOut], n_rankers: int) -> HeldOut:
+    """The blocks' queries together. There may be none."""
+    if blocks:
+        return HeldOut(*map(np.concatenate, zip(*blocks, strict=True)))
+    codes, numbers = np.zeros(0, np.int32), np.zeros(0, np.int64)
+    lists, items = codes.reshape(0, n_rankers, TOP), codes.reshape(0, N_CANDIDATES)
+    return HeldOut(
+        codes, numbers, codes > 0, numbers, lists, lists > 0, items, items.astype(np.float32), items > 0
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class FittedFold:
+    """One fold's rankers, and the queries that were held out of them."""
+
+    number: int
+    rankers: Sequence[Ranker]
+    queries: Queries
+
+    def shares(self, among: Mask) -> Doubles:
+        """Each ranker's part of the candidates, in proportion to its recall on some of the queries `among`."""
+
+        def found(rows: Longs) -> Doubles:
+            rankings, allowed = self._rank(rows)
+            wanted = self.queries.wanted[rows]
+            lists = rankings.best(allowed, [_SHARE_DEPTH] * len(self.rankers))
+            n_wanted = np.diff(wanted.indptr)
+            return np.array([score_lists(find_hits(own, wanted), n_wanted).recall.sum() for own in lists])
+
+        sample = np.flatnonzero(among)[:: np.count_nonzero(among) // _SHARE_QUERIES + 1]
+        # Each is credited with a little, so that none is left without a turn.
+        recalls = np.sum([np.full(len(self.rankers), 0.5), *self._by_blocks(found, sample)], axis=0)
+        return np.asarray(recalls / recalls.sum())
+
+    def ask(self, among: Mask, shares: Doubles, attributes: list[Longs]) -> list[HeldOut]:
+        """Lists and labelled candidates for the queries `among`, a block at a time."""
+
+        def answer(rows: Longs) -> HeldOut:
+            rankings, allowed = self._rank(rows)
+            wanted = self.queries.wanted[rows]
+            lists = np.stack(rankings.best(allowed, [TOP] * len(self.rankers)), axis=1)
+            candidates = rankings.candidates(allowed, shares, N_CANDIDATES, attributes)
+            return HeldOut(
+                self.queries.users[rows],
+                np.full(len(rows), self.number),
+                self.queries.final[rows],
+                np.diff(wanted.indptr).astype(np.int64),
+                lists,
+                find_hits(lists.reshape(len(rows), -1), wanted).reshape(lists.shape),
+                *candidates,
+                find_hits(candidates.items, wanted),
+            )
+
+        return self._by_blocks(answer, np.flatnonzero(among))
+
+    def _rank(self, rows: Longs) -> tuple[Rankings, Mask]:
+        rankings = Rankings.of(self.rankers, self.queries.histories(rows))
+        events = rankings.events
+        # Any other item has a code only because it was held out, which would give it away.
+        known = events.item_counts > 0
+        if events.item_features is not None:
+            known |= np.diff(events.item_features.indptr) > 0
+        return rankings, rankings.unseen & known
+
+    def _by_blocks(self, work: Callable[[Longs], Answer], rows: Longs) -> list[Answer]:
+        blocks = history_blocks(len(rows), self.queries.timelines.n_items)
+        return parallel_map(work, [rows[start:stop] for start, stop in blocks])
