@@ -3,7 +3,7 @@
 import sys
 
 from blend.cli import evaluating, serving, stacking, training, tuning
-from blend.cli.options import app
+from blend.cli.app import app
 
 __all__ = ["app", "evaluating", "main", "serving", "stacking", "training", "tuning"]
 

@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import blend
 from blend.cli import options
-from blend.cli.options import table_command
-from blend.cli.show import print_json, print_table, say
+from blend.cli.app import Load, Summary, command
+from blend.cli.show import print_table, say
 
 
-@table_command
+@command
 def evaluate(
+    load: Load,
     columns: "blend.Columns",
     artifact: options.ArtifactPath,
     ratings: options.RatingsPath,
@@ -22,29 +23,22 @@ def evaluate(
     ] = None,
     rank: options.Rank = "rating",
     outside: options.OutsideFiles = None,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    trust: options.Trust = False,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Measure a blend and each of its models on ratings that it was not trained on."""
-    model = blend.load(artifact, n_jobs=jobs, scheduler=scheduler, trust=trust, verbose=True)
-    found = model.evaluate(
-        ratings, top=top, relevant=relevant, rank=rank, columns=columns, outside=outside or ()
-    )
+    lists_by: dict[str, Any] = {"top": top, "relevant": relevant, "rank": rank}
+    found = load(artifact).evaluate(ratings, columns=columns, outside=outside or (), **lists_by)
     _say_what_counted(found)
-    if as_json:
-        print_json(found)
-        return
     whole = {figure: found[figure] for figure in ("rmse", "mae", "coverage")}
     print_table([{"name": name, **figures} for name, figures in [("blend", whole), *found["models"].items()]])
     if lists := found.top:
         print("\nTop {n} for the {users:,} users with a rating of {relevant:g} or more:".format(**lists))
         print_table([{"name": name, **lists[name]} for name in ("blend", "popularity")])
+    return found
 
 
-@table_command
+@command
 def compare(
+    load: Load,
     columns: "blend.Columns",
     old: Annotated[Path, Argument(metavar="OLD", help="The artifact in use.")],
     new: Annotated[Path, Argument(metavar="NEW", help="The artifact that would replace it.")],
@@ -52,29 +46,17 @@ def compare(
     tolerance: Annotated[
         float | None, Option(min=0, help="The rise in RMSE that still passes. [default: 0.1% of OLD's]")
     ] = None,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    trust: options.Trust = False,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Compare two blends on the same ratings, and exit with 1 if NEW is worse."""
-    before, after = (
-        blend.load(each, n_jobs=jobs, scheduler=scheduler, trust=trust, verbose=True) for each in (old, new)
-    )
-    found = blend.compare(before, after, on, tolerance=tolerance, columns=columns)
+    found = blend.compare(load(old), load(new), on, tolerance=tolerance, columns=columns)
     _say_what_counted(found)
-    if as_json:
-        print_json(found)
-    else:
-        slices = found["slices"]
-        whole = {figure: found[figure] for figure in next(iter(slices.values()))}
-        print_table([{"slice": name, **figures} for name, figures in [("all", whole), *slices.items()]])
+    whole = {figure: found[figure] for figure in next(iter(found.slices.values()))}
+    print_table([{"slice": name, **figures} for name, figures in [("all", whole), *found.slices.items()]])
     say(
         "NEW is {verdict}: RMSE {new_rmse:.4f} against {old_rmse:.4f}, a difference of {difference:+.4f} "
         "(95% interval {low:+.4f} to {high:+.4f}; tolerance {tolerance:.4f}).".format(**found)
     )
-    if not found["passed"]:
-        raise Exit(1)
+    return found
 
 
 def _say_what_counted(found: dict[str, Any]) -> None:

@@ -7,12 +7,13 @@ from typer import Argument, Option
 
 import blend
 from blend.cli import options
-from blend.cli.options import app, table_command
-from blend.cli.show import print_json, say
+from blend.cli.app import Load, Summary, command
+from blend.cli.show import say
 
 
-@table_command
+@command
 def score(
+    load: Load,
     columns: "blend.Columns",
     artifact: options.ArtifactPath,
     pairs: Annotated[Path, Argument(metavar="PAIRS", help="A table of users and items, with any dates.")],
@@ -25,22 +26,17 @@ def score(
         float | None, Option(min=0, max=1, help="Fail if a larger share of rows has an unknown id.")
     ] = None,
     outside: options.OutsideFiles = None,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    trust: options.Trust = False,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Write every row of PAIRS with its prediction and status."""
-    model = blend.load(artifact, n_jobs=jobs, scheduler=scheduler, trust=trust, verbose=True)
     extras: dict[str, Any] = {"explain": explain, "interval": interval, "max_unknown": max_unknown}
-    summary = model.predict_file(pairs, output, columns=columns, outside=outside or (), **extras)
+    summary = load(artifact).predict_file(pairs, output, columns=columns, outside=outside or (), **extras)
     say(f"Wrote {summary['rows']:,} rows to {output}; {summary['unknown_share']:.1%} have an unknown id.")
-    if as_json:
-        print_json(summary)
+    return summary
 
 
-@app.command()
+@command
 def recommend(
+    load: Load,
     artifact: options.ArtifactPath,
     output: options.Output,
     n: Annotated[int, Option("-n", min=1, help="Items per user.")] = 10,
@@ -53,27 +49,22 @@ def recommend(
         int | None, Option(min=0, help="The fewest ratings of a listed item. [default: up to 5, by the data]")
     ] = None,
     rank: options.Rank = "rating",
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    trust: options.Trust = False,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Write each user's best unrated items, as user, item, rank and prediction."""
-    model = blend.load(artifact, n_jobs=jobs, scheduler=scheduler, trust=trust, verbose=True)
-    n_rows = model.recommend_file(
+    n_rows = load(artifact).recommend_file(
         output, users, n, allow=allow, deny=deny, min_support=min_support, rank=rank
     )
     say(f"Wrote {n_rows:,} rows to {output}.")
-    if as_json:
-        print_json({"rows": n_rows})
+    return {"rows": n_rows}
 
 
-@app.command()
+@command
 def report(
     artifact: options.ArtifactPath,
     output: Annotated[Path, Option("--output", "-o", metavar="PAGE.html", help="The page to write.")],
     trust: options.Trust = False,
-) -> None:
+) -> Summary:
     """Write one self-contained HTML page on whether blending paid."""
     blend.load(artifact, trust=trust).report(output)
     say(f"Wrote the report to {output}.")
+    return {"report": str(output)}

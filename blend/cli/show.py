@@ -1,6 +1,5 @@
-"""Results as people read them, or as JSON."""
+"""Results as people read them."""
 
-import json
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,11 +9,7 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def print_json(summary: Mapping[str, Any]) -> None:
-    print(json.dumps(summary, indent=2))
-
-
-def print_table(rows: Sequence[Mapping[str, Any]], *, stderr: bool = False) -> None:
+def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
     """Rows with the same keys, as aligned columns."""
     from rich.console import Console
     from rich.table import Column, Table
@@ -25,7 +20,9 @@ def print_table(rows: Sequence[Mapping[str, Any]], *, stderr: bool = False) -> N
     table = Table(*(Column(key, justify=side, overflow="fold") for key, side in sides.items()), box=None)  # type: ignore[arg-type]
     for row in rows:
         table.add_row(*(_cell(key, value) for key, value in row.items()))
-    Console(stderr=stderr, markup=False, highlight=False, emoji=False).print(table)
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(
+        table
+    )
 
 
 def _cell(key: str, value: object) -> str:

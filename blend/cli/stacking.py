@@ -8,14 +8,14 @@ from typer import BadParameter, Option
 
 import blend
 from blend.cli import options
-from blend.cli.options import app, table_command
-from blend.cli.show import print_json, print_table, say
+from blend.cli.app import Summary, command
+from blend.cli.show import print_table, say
 
 if TYPE_CHECKING:
     from blend.outside import Stack
 
 
-@table_command
+@command
 def folds(
     columns: "blend.Columns",
     ratings: options.RatingsPath,
@@ -23,8 +23,7 @@ def folds(
     validation: options.Validation = None,
     recipe: options.RecipeName = None,
     seed: options.Seed = 0,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Write each rating with its fold, for other tools to make out-of-fold predictions."""
     table = blend.export_folds(
         ratings, output, validation=validation, random_state=seed, recipe=recipe, columns=columns
@@ -33,13 +32,10 @@ def folds(
     rule = "the other folds" if partition else "the rows where train_k is 1"
     say(f"Wrote {len(table):,} ratings to {output}, {len(held):,} of them in {held.n_unique()} fold(s).")
     say(f"Predict the rows of fold k with a model trained on {rule}.")
-    if as_json:
-        print_json(
-            {"rows": len(table), "held_out": len(held), "folds": held.n_unique(), "partition": partition}
-        )
+    return {"rows": len(table), "held_out": len(held), "folds": held.n_unique(), "partition": partition}
 
 
-@app.command()
+@command
 def stack(
     truth: Annotated[Path | None, Option(help="A table of the key and the target.")] = None,
     on: Annotated[
@@ -54,12 +50,11 @@ def stack(
     stacker: Annotated[str | None, Option(help="linear, gbdt, neural, ... [default: try them all]")] = None,
     clip: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="Bound the result.")] = None,
     save: Annotated[Path | None, Option(metavar="FOLDER", help="Save the stack as an artifact.")] = None,
-    load: Annotated[Path | None, Option(metavar="FOLDER", help="Blend --test with a saved stack.")] = None,
+    saved: Annotated[Path | None, Option("--load", metavar="FOLDER", help="Use a saved stack.")] = None,
     allow_suspect: options.AllowSuspect = False,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Audit and blend prediction files made by any tool."""
     from base_models.core.threads import thread_budget
     from blend import outside
@@ -71,16 +66,16 @@ def stack(
     if bool(test) != bool(output):
         raise BadParameter("--test and --output go together.")
     files = [file for role, given in (("oof", oof), ("test", test)) for _, file in listed(given or [], role)]
-    inputs = [path for path in [truth, load, *files] if path is not None]
+    inputs = [path for path in [truth, saved, *files] if path is not None]
     if save:
         check_artifact_target(save, inputs)
     if output:
         check_output(output, inputs)
         writer_for(output)
-    if load and test and not (truth or oof or stacker or clip or save):
+    if saved and test and not (truth or oof or stacker or clip or save):
         with thread_budget(jobs):
-            result = outside.Stack.load(load).applied(test, allow_suspect=allow_suspect)
-    elif truth and on and target and oof and not load:
+            result = outside.Stack.load(saved).applied(test, allow_suspect=allow_suspect)
+    elif truth and on and target and oof and not saved:
         result = outside.stack(
             truth,
             on=on,
@@ -97,8 +92,8 @@ def stack(
         raise BadParameter("Give --truth, --on, --target and --oof; or only --load, --test and --output.")
     for note in result.notes:
         say(f"Note: {note}")
-    if not load:
-        _show(result, as_json)
+    if not saved:
+        _show(result)
     if save:
         result.save(save, inputs=inputs)
         say(f"Saved to {save}.")
@@ -106,17 +101,16 @@ def stack(
     if output and result.predictions is not None:
         n_rows = write_table(output, result.predictions, inputs=inputs)
         say(f"Wrote {n_rows:,} rows to {output}.")
-    if as_json:
-        print_json(result.describe() | {"rows": n_rows})
+    return result.describe() | {"rows": n_rows}
 
 
-def _show(result: "Stack", stderr: bool) -> None:
+def _show(result: "Stack") -> None:
     """Errors are given to six digits, since the target may have any magnitude."""
     rows = result.leaderboard.drop("coverage", "seconds").to_dicts()
     for row in rows:
         row["weight"] = result.weights[row["name"]] if row["role"] == "model" else None
         row |= {error: f"{row[error]:#.6g}" for error in ("rmse", "mae")}
-    print_table(rows, stderr=stderr)
+    print_table(rows)
     say(f"The weights are those of the linear blend, whose intercept is {result.intercept:.6g}.")
     if any(map(math.isfinite, result.bounds)):
         say("Predictions are clipped from {:g} to {:g}.".format(*result.bounds))

@@ -1,37 +1,32 @@
 """Commands that make or describe an artifact."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import blend
 from blend.cli import options
-from blend.cli.options import app, table_command
-from blend.cli.show import print_json, print_table, say
-
-ArtifactOutput = Annotated[Path, Option("--output", "-o", help="The artifact folder to write.")]
+from blend.cli.app import Summary, command
+from blend.cli.show import print_table, say
 
 
-@app.command()
-def demo(
-    output: ArtifactOutput = Path("artifacts/demo"), jobs: options.Jobs = None, as_json: options.Json = False
-) -> None:
+@command
+def demo(output: options.ArtifactOutput = Path("artifacts/demo"), jobs: options.Jobs = None) -> Summary:
     """Train, save, reload and score a blend of generated ratings. Needs no download."""
     from blend.api.demo import run_demo
 
     model, result = run_demo(output, n_jobs=jobs, verbose=True)
-    print_table(model.leaderboard_.to_dicts(), stderr=as_json)
+    print_table(model.leaderboard_.to_dicts())
     say(f"Saved to {output} and reloaded. RMSE on generated ratings that it never saw: {result['rmse']:.4f}.")
-    if as_json:
-        print_json(result)
+    return result
 
 
-@table_command
+@command
 def train(
     columns: "blend.Columns",
     ratings: options.RatingsPath,
-    output: ArtifactOutput = Path("artifacts/blend"),
+    output: options.ArtifactOutput = Path("artifacts/blend"),
     recipe: options.RecipeName = None,
     stacker: Annotated[
         str | None, Option(help="linear, gbdt, neural, auto, ... in place of the recipe's.")
@@ -51,8 +46,7 @@ def train(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     cache: Annotated[bool, Option(help="Keep finished jobs, and reuse them.")] = True,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Train a blend and save it as an artifact."""
     from blend.storage.artifact import check_artifact_target
 
@@ -70,31 +64,23 @@ def train(
         cache=cache,
         verbose=True,
     )
-    model.fit(
-        ratings,
-        columns=columns,
-        user_features=user_features,
-        item_features=item_features,
-        outside=outside or (),
-        allow_suspect=allow_suspect,
-    )
+    features: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
+    model.fit(ratings, columns=columns, outside=outside or (), allow_suspect=allow_suspect, **features)
     model.save(output, inputs=inputs)
-    print_table(model.leaderboard_.to_dicts(), stderr=as_json)
+    print_table(model.leaderboard_.to_dicts())
     say(f"Saved to {output}.")
-    if as_json:
-        print_json(model.fitted.describe())
+    return model.fitted.describe()
 
 
-@table_command
+@command
 def update(
     columns: "blend.Columns",
     artifact: options.ArtifactPath,
     ratings: Annotated[Path, Argument(metavar="NEW_RATINGS")],
-    output: ArtifactOutput,
+    output: options.ArtifactOutput,
     jobs: options.Jobs = None,
     trust: options.Trust = False,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Fold new ratings, users and items into a blend, and save it as a new artifact."""
     from blend.storage.artifact import check_artifact_target
 
@@ -102,39 +88,31 @@ def update(
     model = blend.load(artifact, n_jobs=jobs, trust=trust, verbose=True)
     model.update(ratings, columns=columns).save(output)
     say(f"Saved to {output}.")
-    if as_json:
-        print_json(model.fitted.describe())
+    return model.fitted.describe()
 
 
-@table_command
+@command
 def check(
-    columns: "blend.Columns",
-    ratings: options.RatingsPath,
-    recipe: options.RecipeName = None,
-    as_json: options.Json = False,
-) -> None:
+    columns: "blend.Columns", ratings: options.RatingsPath, recipe: options.RecipeName = None
+) -> Summary:
     """Show how a ratings file is read, and what training on it will need."""
     found = blend.Blend(recipe=recipe).check(ratings, columns=columns)
-    if as_json:
-        print_json(found)
-    else:
-        print(found["description"])
-        print(f"Training needs about {found['memory_bytes'] / 1e9:.1f} GB and {found['seconds']:,.0f} s.")
+    print(found.description)
+    print(f"Training needs about {found.memory_bytes / 1e9:.1f} GB and {found.seconds:,.0f} s.")
+    return found
 
 
-@app.command()
-def inspect(artifact: options.ArtifactPath, as_json: options.Json = False) -> None:
+@command
+def inspect(artifact: options.ArtifactPath) -> Summary:
     """Verify an artifact, and show its data, recipe and leaderboard."""
     import tomli_w
 
     from blend.storage.artifact import verify_artifact
 
     manifest = verify_artifact(artifact)
-    if as_json:
-        print_json(manifest)
-        return
     print(f"A {manifest['type']} of {', '.join(manifest['models'])}, in format {manifest['format_version']}.")
     if data := manifest.get("data"):
         print("{ratings:,} ratings by {users:,} users of {items:,} items.".format(**data))
     print(f"\n{tomli_w.dumps(manifest.get('recipe', {}))}")
     print_table(manifest["leaderboard"])
+    return manifest

@@ -9,11 +9,11 @@ from typer import BadParameter, Option
 
 import blend
 from blend.cli import options
-from blend.cli.options import table_command
-from blend.cli.show import print_json, print_table, say
+from blend.cli.app import Summary, command
+from blend.cli.show import print_table, say
 
 
-@table_command
+@command
 def tune(
     columns: "blend.Columns",
     ratings: options.RatingsPath,
@@ -28,8 +28,7 @@ def tune(
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    as_json: options.Json = False,
-) -> None:
+) -> Summary:
     """Search for better settings on validation rows, and write them as a recipe."""
     from blend.storage.atomic import check_output
 
@@ -46,10 +45,9 @@ def tune(
         ratings, start, space=_space(values or []), search=search, n_trials=trials, columns=columns
     )
     tuned.recipe.write(output)
-    print_table(tuned.trials.to_dicts(), stderr=as_json)
+    print_table(tuned.trials.to_dicts())
     say(f"Wrote {output}. Train with --recipe {output}.")
-    if as_json:
-        print_json({"recipe": tuned.recipe.to_dict(), "trials": json.loads(tuned.trials.write_json())})
+    return {"recipe": tuned.recipe.to_dict(), "trials": json.loads(tuned.trials.write_json())}
 
 
 def _space(options: list[str]) -> dict[str, dict[str, list[Any]]]:

@@ -19,7 +19,7 @@ def last_times(ratings: Ratings, users: Codes) -> Longs:
 
 
 def time_span_of(ratings: Ratings) -> tuple[int, int] | None:
-    """From the first rating to the end, which is set before the newest few, since their dates may be slips."""
+    """The first time and the end, which leaves out the newest few ratings: their dates may be slips."""
     if ratings.time_span is None:
         return None
     times = ratings.times[:: len(ratings) // 1_000_000 + 1]

@@ -37,7 +37,7 @@ def source_version() -> str:
 def code_version(component: Component) -> str | None:
     """A hash of the code behind a component, or None if it uses an outside class with no `cache_version`."""
     parts: list[object] = [source_version(), library_versions()]
-    for kind in map(type, _components_in(component)):
+    for kind in (type(each) for each in _components_in(component)):
         # An inherited version says nothing about the code that the subclass adds.
         if not kind.is_built_in() and vars(kind).get("cache_version") is None:
             return None

@@ -1,4 +1,3 @@
-from blend.serving import scoring
 import os
 import signal
 import socket
@@ -18,6 +17,7 @@ from base_models.core.threads import thread_count
 from blend import Blend, generate_ratings, load
 from blend.runners import cluster as cluster_module
 from blend.runners import open_runner
+from blend.serving import scoring
 
 # ruff: noqa: F811  Fixtures are imported, then named as arguments.
 
