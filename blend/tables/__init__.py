@@ -5,8 +5,8 @@ from blend.tables.batches import Batch, read_batches
 from blend.tables.columns import Columns
 from blend.tables.ids import canonical_ids
 from blend.tables.mismatch import check_ids
-from blend.tables.numbers import parse_numbers
 from blend.tables.plain import read_ids, read_table
+from blend.tables.rating_values import check_rating_values
 from blend.tables.ratings import RatingTable, read_ratings
 from blend.tables.sources import Source
 from blend.tables.vocabulary import Vocabulary
@@ -21,7 +21,7 @@ __all__ = [
     "Vocabulary",
     "canonical_ids",
     "check_ids",
-    "parse_numbers",
+    "check_rating_values",
     "read_attributes",
     "read_batches",
     "read_ids",

@@ -46,9 +46,9 @@ class Attributes:
         return titles
 
 
-def read_attributes(source: Source) -> Attributes:
+def read_attributes(source: Source, encoding: str | None = None) -> Attributes:
     """Read a table with the id first, and then numbers, dates, categories or `a|b` lists."""
-    frame, first = read_whole(source, Expected())
+    frame, first = read_whole(source, Expected(encoding=encoding))
     key = frame.columns[0]
     frame = frame.with_columns(canonical_ids(frame[key])).drop_nulls(key).unique().sort(key)
     if frame.width < 2 or frame.is_empty():

@@ -21,7 +21,7 @@ class Batch:
     items: pl.Series
     times: Longs
     values: Floats | None
-    """The ratings if they were asked for, with NaN for an empty one."""
+    """The ratings if they were asked for, with NaN for an empty or unrated one."""
     progress: float
     columns: Columns
     named: bool
@@ -47,15 +47,6 @@ def read_batches(
         if not chunk.headed:
             rows = rows.clone()
             rows.columns = [titles.get(name, name) for name in rows.columns]
-        users, items = reader.cells(chunk, "user"), reader.cells(chunk, "item")
-        values = reader.ratings(chunk) if need_rating else None
-        yield Batch(
-            rows,
-            users,
-            items,
-            reader.times(chunk),
-            values,
-            chunk.progress,
-            reader.columns,
-            columns.name_both_ids,
-        )
+        ids = reader.cells(chunk, "user"), reader.cells(chunk, "item")
+        values, times = reader.ratings(chunk) if need_rating else None, reader.times(chunk)
+        yield Batch(rows, *ids, times, values, chunk.progress, reader.columns, columns.name_both_ids)

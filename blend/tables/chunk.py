@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from base_models.core.arrays import Longs
+from base_models.core.errors import BlendError
 
 Locate = Callable[[int], str]
 """Names the place of a row in a message, such as `ratings.csv, line 12`."""
+
+
+class EmptyTableError(BlendError):
+    """A file holds nothing, not even a header."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,10 @@ class Chunk:
     unit: str = "row"
     headed: bool = True
     progress: float = 1.0
+    file: str = ""
+    """The path within a folder or zip."""
+    index: Any = None
+    """The row labels of a pandas frame."""
 
     def __len__(self) -> int:
         return self.frame.height

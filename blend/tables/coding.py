@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Codes, Mask
-from base_models.core.compiled import kernel
+from base_models.core.arrays import Codes
 from base_models.core.errors import BlendError
 from blend.tables.chunk import Locate, first_true
 from blend.tables.growing import GrowingArray
@@ -24,7 +23,7 @@ class IdCoder:
 
     def __init__(self, role: str) -> None:
         self._role = role
-        self._codes = GrowingArray()
+        self._codes = GrowingArray(np.int32)
         self._categories = pl.Categories.random()
         self._dtype = pl.Categorical(self._categories)
         self._keep_alive = pl.Series(dtype=self._dtype)  # polars forgets categories that no series uses.
@@ -49,15 +48,16 @@ class IdCoder:
     def finish(self, known: Vocabulary | None) -> tuple[Vocabulary, Codes]:
         """The vocabulary, which extends `known`, and each row's code in it."""
         codes, others = self._codes.array, self._categories.to_series()
-        n_small = max(int(codes.max()) + 1, 0)
-        small = np.flatnonzero(_present(codes, n_small))
+        n_small = int(codes.max(initial=-1)) + 1
+        final = np.zeros(n_small + len(others), np.int32)
+        final[codes] = 1  # Negative codes count from the end.
+        small = np.flatnonzero(final[:n_small])
         ids = pl.concat([pl.Series(small).cast(pl.String), others.alias("")])
         if self._integers and not (integers := ids.cast(pl.Int64, strict=False)).has_nulls():
             ids = integers
         vocabulary = Vocabulary(ids) if known is None else known.extended(ids)
-        final = np.zeros(n_small + len(others), np.int32)
         final[np.r_[small, ~np.arange(len(others))]] = vocabulary.encode(ids)
-        _recode(codes, final)
+        codes[:] = final[codes]
         return vocabulary, codes
 
     def _check_new(self, text: pl.Series, numbers: Codes, locate: Locate) -> None:
@@ -98,18 +98,3 @@ def _small_integers(ids: pl.Series) -> Codes | None:
         if ids.str.len_bytes().sum() != n_digits:
             return None
     return values
-
-
-@kernel
-def _present(codes: Codes, n_small: int) -> Mask:
-    present = np.zeros(n_small, np.bool_)
-    for code in codes:
-        if code >= 0:
-            present[code] = True
-    return present
-
-
-@kernel
-def _recode(codes: Codes, final: Codes) -> None:
-    for row, code in enumerate(codes):
-        codes[row] = final[code]  # Negative codes count from the end.

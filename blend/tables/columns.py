@@ -1,34 +1,65 @@
-"""`Columns`: which column holds the user, the item, the rating and the time."""
+"""`Columns`: which column holds the user, the item, the rating and the time, and how to read them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import get_args
 
 import numpy as np
 
+from base_models.core.arrays import Floats
 from base_models.core.errors import BlendError, unknown_name
-from base_models.core.ratings import DAY
 from blend.tables.chunk import Chunk
 from blend.tables.date_formats import DateOrder
-from blend.tables.names import ROLES, Role, candidates, plain
+from blend.tables.names import ROLES, Role, plain
 from blend.tables.positions import assign_by_position
-from blend.tables.times import sample_times
+from blend.tables.rivals import check_author, choose
 
-NO_COLUMN = "none"
+NO_COLUMN = NONE = "none"
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Each is a header name, a position from 1, or None to find it. `time="none"` ignores the dates."""
+    """How to read a table. Whatever is None is worked out from the table.
+
+    Args:
+        user: The column of users, as a header name or a position from 1.
+        item: The column of items, likewise.
+        rating: The column of ratings, likewise.
+        time: The column of times, likewise, or "none" to ignore dates.
+        date_order: "day-first" or "month-first", for dates such as 01/02/2020.
+        ordinal_time: Whether small numbers in the time column are an order, even if they look like years.
+        unrated: The value that means "not rated", or several as a sequence or as text like "-1,99".
+            "none" takes every other value as a rating, however odd. It is kept as text.
+        encoding: The encoding of text files, such as "gbk".
+
+    Raises:
+        BlendError: If `date_order` is unknown, or `unrated` is neither numbers nor "none".
+    """
 
     user: str | None = None
     item: str | None = None
     rating: str | None = None
     time: str | None = None
     date_order: DateOrder | None = None
+    ordinal_time: bool = field(default=False, kw_only=True)
+    unrated: str | float | Sequence[str | float] | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, *get_args(DateOrder)):
             raise unknown_name("--date-order", str(self.date_order), get_args(DateOrder))
+        if self.unrated is not None:
+            words = ",".join(map(str, np.ravel(np.array(self.unrated, object)))).lower().split(",")
+            try:
+                words = [NONE if word.strip() == NONE else f"{float(word):.15g}" for word in words if word]
+            except ValueError:
+                raise BlendError(f"--unrated takes numbers or none, not {self.unrated!r}.") from None
+            object.__setattr__(self, "unrated", ",".join(dict.fromkeys(words)) or None)
+
+    @property
+    def markers(self) -> Floats:
+        """The values that mean "not rated"."""
+        return np.array([word for word in str(self.unrated).lower().split(",") if word != NONE], np.float32)
 
     @property
     def name_both_ids(self) -> bool:
@@ -39,6 +70,7 @@ class Columns:
 
 
 AUTOMATIC = Columns()
+_SPLIT = "If one column holds both the user and the item, split it in two."
 
 
 def ignores_time(options: Columns, remembered: Columns) -> bool:
@@ -49,15 +81,16 @@ def find_columns(
     chunk: Chunk, options: Columns, remembered: Columns, need_rating: bool, ordered: bool = False
 ) -> dict[Role, str]:
     """The column of each role that the chunk has. If `ordered`, unknown names go by position."""
-    given = options.given()
     undated = ignores_time(options, remembered)
     roles = [role for role in ROLES if role != "time" or not undated]
-    found = {role: _named(chunk, role, name) for role, name in given.items() if role in roles}
+    found = {role: _named(chunk, role, name) for role, name in options.given().items() if role in roles}
     if len(set(found.values())) < len(found):
-        raise BlendError("Two of --user, --item, --rating and --time name the same column.")
+        raise BlendError(f"Two of --user, --item, --rating and --time name the same column. {_SPLIT}")
     if chunk.headed:
         _add_remembered(chunk, found, remembered, roles)
         _add_usual(chunk, found, [role for role in roles if role != "rating" or need_rating])
+        if "user" in found and "item" in found and not options.user and not remembered.user:
+            check_author(chunk, found["user"], found["item"])
     if not chunk.headed or (ordered and "user" not in found and "item" not in found):
         found = assign_by_position(chunk, found, remembered.given(), need_rating, undated)
         if ordered and "time" not in found and "rating" in found and not undated:
@@ -65,12 +98,14 @@ def find_columns(
                 f"With y, the columns of X are user, item and time, but {found['rating']!r} "
                 "does not hold times. Leave it out, or name it as the time."
             )
-    for role in ROLES[: 3 if need_rating else 2]:
+    needed = ROLES[: 3 if need_rating else 2]
+    for role in needed:
         if role not in found:
-            raise BlendError(
-                f"Found no {role} column in {chunk.origin}, which has: "
-                f"{', '.join(chunk.frame.columns[:30])}. Name it with --{role}."
+            cure = (
+                _SPLIT if chunk.frame.width < len(needed) and role != "rating" else f"Name it with --{role}."
             )
+            names = ", ".join(chunk.frame.columns[:30])[:500]
+            raise BlendError(f"Found no {role} column in {chunk.origin}, which has: {names}. {cure}")
     return found
 
 
@@ -101,19 +136,10 @@ def _add_remembered(chunk: Chunk, found: dict[Role, str], remembered: Columns, r
 
 def _add_usual(chunk: Chunk, found: dict[Role, str], roles: list[Role]) -> None:
     for role in roles:
-        names = candidates(role, (name for name in chunk.frame.columns if name not in found.values()))
-        if role in found or not names:
+        free = [name for name in chunk.frame.columns if name not in found.values()]
+        if role in found or not (names := choose(chunk, role, free, found)):
             continue
-        if len(names) > 1 and role != "time":
-            choices = " or ".join(map(repr, names))
+        if len(names) > 1:
+            choices = " or ".join(map(repr, names[:5]))
             raise BlendError(f"In {chunk.origin} the {role} could be {choices}. Choose with --{role}.")
-        found[role] = names[0] if len(names) == 1 else max(names, key=lambda name: _fineness(chunk, name))
-
-
-def _fineness(chunk: Chunk, name: str) -> tuple[int, bool]:
-    """How finely a column tells time. Of two equally fine, numbers win: they are never ambiguous."""
-    cells = chunk.frame[name]
-    times = sample_times(cells)
-    if times is None or not len(times):
-        return -1, False
-    return sum(bool(np.any(times % step)) for step in (DAY, 3600, 60)), str(cells[0]).isdecimal()
+        found[role] = names[0]

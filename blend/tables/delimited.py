@@ -6,19 +6,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from base_models.core.errors import BlendError
-from blend.tables.chunk import Chunk
+from blend.tables.chunk import Chunk, EmptyTableError
+from blend.tables.formulas import unescaped
 from blend.tables.header import HEAD_ROWS, Expected, filled, find_start, named_header
+from blend.tables.names import distinct_names
 from blend.tables.text import Block
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
+MAX_COLUMNS = 50_000
+_MAX_BLOCK_CELLS = 20_000_000
 _UNUSED = "\x1f"
 # In order of trust: a file with semicolons may hold decimal commas, and any file may hold spaces.
 _FORMATS = {
@@ -37,6 +38,7 @@ class Dialect:
     """How lines split into cells."""
 
     separator: str
+    quoting: bool = True
 
     @property
     def _byte(self) -> str:
@@ -44,20 +46,38 @@ class Dialect:
 
     @property
     def _quote(self) -> str | None:
-        return None if self.separator == "::" else '"'
+        return '"' if self.quoting and self.separator != "::" else None
 
     def head(self, lines: list[str]) -> list[list[str]]:
         """The cells of each line, read leniently."""
-        return [next(self._reader(self._tidy(line[:50_000]), strict=False), []) for line in lines]
+        lines = [line if line.count(self.separator) > len(line) / 50 else line[:50_000] for line in lines]
+        return [next(self._reader(self._tidy(line), strict=False), []) for line in lines]
 
     def parse(self, block: Block, names: list[str], origin: str, line: int) -> tuple[Chunk, int]:
         """The rows of a block that starts at `line`, and the line after it."""
         text = self._tidy(block.text)
+        if len(names) > 9 and (len(names) > MAX_COLUMNS or len(names) * text.count("\n") > _MAX_BLOCK_CELLS):
+            raise BlendError(
+                f"{origin} has {len(names):,} columns. The limit is {MAX_COLUMNS:,}, and most rows must "
+                "reach the last one. Save it as user, item and rating."
+            )
         schema = dict.fromkeys(names, pl.String)
         quoted = self._quote is not None and self._quote in text
         frame = None if quoted and f'{self._byte} "' in text else self._parse_fast(text, schema)
-        if frame is None:
-            frame = pl.DataFrame(list(self._rows(text, len(names), origin, line)), schema, orient="row")
+        try:
+            if frame is None:
+                frame = pl.DataFrame(list(self._rows(text, len(names), origin, line)), schema, orient="row")
+        except BlendError:
+            if not (quoted and self.separator == "\t" and self._rows_are_lines(text, len(names))):
+                raise
+        if frame is None or (
+            quoted
+            and text.count("\n") > len(frame) - (text[-1] != "\n")
+            and self._rows_are_lines(text, len(names))
+        ):
+            return replace(self, quoting=False).parse(block, names, origin, line)
+        if "'" in text and re.search(r"'\s*[-=+@\t\n]", text):
+            frame = pl.DataFrame(list(map(unescaped, frame)))
         end = line + frame.height
         numbers: range | np.ndarray = range(line, end)
         if quoted and text.count("\n") > frame.height:
@@ -65,6 +85,10 @@ class Dialect:
             numbers, end = np.arange(line, end) + breaks.cumsum(dtype=int) - breaks, end + int(breaks.sum())
         chunk = Chunk(frame, origin, _FORMATS[self.separator], numbers, "line", progress=block.progress)
         return chunk.without_blank_rows(), end
+
+    def _rows_are_lines(self, text: str, width: int) -> bool:
+        """Whether each line is a whole row, so that quotes are mere characters."""
+        return width > 1 and all(row.count(self._byte) == width - 1 for row in text.split("\n") if row)
 
     def _tidy(self, text: str) -> str:
         if self.separator == "::":
@@ -110,7 +134,7 @@ class Dialect:
                 'Inside a quoted cell, write a quote as "".'
             ) from None
 
-    def _reader(self, text: str, strict: bool) -> "Reader":
+    def _reader(self, text: str, strict: bool) -> Any:
         return csv.reader(
             io.StringIO(text),
             delimiter=self._byte,
@@ -125,12 +149,19 @@ def read_delimited(first: Block, rest: Iterator[Block], origin: str, expected: E
     dialect = _find_dialect(lines, expected)
     rows = dialect.head(lines)
     if not any(map(filled, rows)):
-        raise BlendError(f"{origin} is empty.")
-    start = find_start(rows, expected)
+        raise EmptyTableError(f"{origin} is empty.")
+    start = find_start(rows, expected, origin)
+    names = unescaped(pl.Series(start.names)).to_list()
+    # R gives the column of row names no name, not even an empty one.
+    labels = [row[0] for row in rows[start.skip :] if len(row) == len(names) + 1 and row[-1]]
+    if len(set(labels)) == len(rows) - start.skip > 1 and (
+        lines[-1].startswith('"') or labels == [str(number + 1) for number in range(max(len(labels), 20))]
+    ):
+        names = distinct_names(["", *names])
     body = first._replace(text=first.text[sum(map(len, lines[: start.skip])) :])
     line = start.skip + 1
     for block in chain([body], rest):
-        chunk, line = dialect.parse(block, start.names, origin, line)
+        chunk, line = dialect.parse(block, names, origin, line)
         yield replace(chunk, headed=start.headed)
 
 

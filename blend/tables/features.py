@@ -11,8 +11,8 @@ from base_models.core.arrays import Doubles, Longs
 from base_models.core.errors import BlendError
 from base_models.core.ratings import DAY, NO_TIME
 from blend.tables.ids import canonical_ids
-from blend.tables.numbers import lenient_numbers
-from blend.tables.times import BLANKS, TimeReader
+from blend.tables.numbers import BLANKS, lenient_numbers
+from blend.tables.times import TimeReader
 
 MAX_LEVELS = 128
 TITLE_YEAR = r"\(((?:1[89]|20)\d\d)\)\s*$"

@@ -18,7 +18,8 @@ def chunk_in_memory(source: Any) -> Chunk:
     if not frame.width:
         raise BlendError(f"The {kind} has no columns.")
     headed = not all(re.fullmatch(r"(column_)?\d+", name) for name in frame.columns)
-    return Chunk(frame, f"the {kind}", kind, range(frame.height), headed=headed)
+    index = source.index if hasattr(source, "iloc") else None
+    return Chunk(frame, f"the {kind}", kind, range(frame.height), headed=headed, index=index)
 
 
 def to_series(values: Any, name: str = "") -> pl.Series:
@@ -29,13 +30,16 @@ def to_series(values: Any, name: str = "") -> pl.Series:
         if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
             return to_series(values.to_numpy(), name)
         if getattr(values.dtype, "storage", None) == "pyarrow":
-            return pl.Series(name, values.array.__arrow_array__())
+            return to_series(values.array.__arrow_array__(), name)
         values = values.to_numpy(dtype=object, na_value=None)
     if isinstance(values, np.ndarray):
         if values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] not in ("D", "ms", "us", "ns"):
             values = values.astype("datetime64[ms]")
         if values.dtype.kind not in "OSc":
             return pl.Series(name, values)
+    elif str(getattr(getattr(values, "type", None), "tz", "")).startswith(("+", "-")):
+        # polars refuses a zone such as +05:30.
+        return pl.Series(name, values.cast(f"timestamp[{values.type.unit}]")).dt.replace_time_zone("UTC")
     elif hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
         return pl.Series(name, values)
     cells = [cell.item() if isinstance(cell, np.number | np.character) else cell for cell in values]
@@ -58,6 +62,8 @@ def _to_frame(source: Any) -> tuple[pl.DataFrame, str]:
     if hasattr(source, "iloc") and source.ndim == 2:
         levels = [name for name in source.index.names if name is not None and name not in source.columns]
         return _of_columns(list((source.reset_index(levels) if levels else source).items())), "data frame"
+    if hasattr(source, "column_names") and hasattr(source, "columns"):
+        return _of_columns(list(zip(source.column_names, source.columns, strict=True))), "Arrow table"
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
         return pl.DataFrame(source), "Arrow table"
     if isinstance(source, Mapping) and not any(map(np.isscalar, source.values())):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 class GrowingArray:
     """Grows in place, so that its pieces and their concatenation are never both in memory."""
 
-    def __init__(self) -> None:
-        self.array: NDArray[Any] = np.empty(0)
+    def __init__(self, dtype: type[np.generic]) -> None:
+        self.array: NDArray[Any] = np.empty(0, dtype)
 
     def append(self, piece: NDArray[Any]) -> None:
         start = len(self.array)

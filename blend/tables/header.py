@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
-from blend.tables.names import distinct_names, plain, role_of
+from base_models.core.errors import BlendError
+from blend.tables.names import ROLES, distinct_names, plain, role_of
 
 Row = Sequence[str]
 HEAD_ROWS = 200
@@ -15,7 +16,7 @@ _NUMBER_OR_DATE = re.compile(r"[-+]?\.?\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?")
 
 @dataclass(frozen=True)
 class Expected:
-    """What the caller knows about the header."""
+    """What the caller knows about a file."""
 
     names: frozenset[str] = frozenset()
     """Names from options or from an artifact, in their `plain` form."""
@@ -23,6 +24,9 @@ class Expected:
     """Whether there must be one."""
     one_column: bool = False
     """Whether a line may be a single cell, spaces and all."""
+    encoding: str | None = None
+    usual_encoding: str | None = None
+    """The encoding of earlier files, for text that is not Unicode."""
 
     def knows(self, cell: str) -> bool:
         return len(cell) < 100 and (plain(cell) in self.names or role_of(cell) is not None)
@@ -59,7 +63,7 @@ def named_header(rows: Sequence[Row], expected: Expected) -> int | None:
     return None
 
 
-def find_start(rows: Sequence[Row], expected: Expected) -> Start:
+def find_start(rows: Sequence[Row], expected: Expected, origin: str) -> Start:
     """Pass over titles and comments, and tell a header from data. Some row must be filled."""
     position = named_header(rows, expected)
     if position is not None:
@@ -67,6 +71,8 @@ def find_start(rows: Sequence[Row], expected: Expected) -> Start:
     usual = median_high(len(cells) for row in rows if (cells := filled(row)))
     position = next((n for n, row in enumerate(rows) if not _is_title(row, usual)), 0)
     first, body = rows[position], rows[position + 1 :]
+    if not expected.header and _numbers_the_columns(first, body, origin):
+        return Start(position + 1, distinct_names(first), headed=False)
     if expected.header or _is_header(first, body, expected):
         return Start(position + 1, distinct_names(first), headed=True)
     return Start(position, distinct_names([""] * max(map(len, rows[position:]))), headed=False)
@@ -81,9 +87,29 @@ def _is_title(row: Row, usual_width: int) -> bool:
     return len(row) < usual_width and not any(map(is_value, cells))
 
 
+def _numbers_the_columns(first: Row, body: Sequence[Row], origin: str) -> bool:
+    """Whether a row such as `0,1,2` stands in for names."""
+    width, counting = len(first), [str(number) for number in range(len(first) + 1)]
+    below = {row[-1].strip().removesuffix(".0") for row in body if row}
+    if width < 2 or not body or list(first) != counting[:-1]:
+        return width > 3 and len(body) > 9 and list(first) == counting[1:] and not below & {*counting[-4:]}
+    if width < 4 and (len(body) < 10 or (first[-1] in below and any(row[:1] == first[:1] for row in body))):
+        raise BlendError(
+            f"The first row of {origin}, {','.join(first)}, could be a header or data. "
+            f"Write a header such as {','.join(ROLES[:width])} in its place, or above it."
+        )
+    return True
+
+
 def _is_header(first: Row, body: Sequence[Row], expected: Expected) -> bool:
     if first and (expected.knows(first[0]) or plain(first[0]) == "id"):
         return True
+    if (
+        len(set(filled(first[1:]))) == len(first) - 1 > 2
+        and not first[0]
+        and all(filled(r[:1]) for r in body)
+    ):
+        return True  # Row labels have no name, and the other names may be numbers.
     if any(map(is_value, first)):
         return False
     for position, name in enumerate(first):

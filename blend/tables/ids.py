@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -41,10 +42,20 @@ def as_text(ids: pl.Series) -> pl.Series:
     """Ids as text, not yet respelt."""
     if ids.dtype.is_nested():
         raise BlendError(f"The column {ids.name!r} holds lists or records, which cannot be ids.")
+    if ids.dtype == pl.Binary:
+        return bytes_as_text(ids)
     try:
         return without_point(ids).cast(pl.String)
     except pl.exceptions.PolarsError:
         raise BlendError(f"The column {ids.name!r} holds {ids.dtype} values. Store ids as text.") from None
+
+
+def bytes_as_text(cells: pl.Series) -> pl.Series:
+    """Text if the bytes are that. Otherwise hexadecimal, with a UUID's hyphens for 16 bytes."""
+    with suppress(pl.exceptions.PolarsError):
+        if not (text := cells.cast(pl.String)).str.contains(r"[\x00-\x08\x0e-\x1f]").any():
+            return text
+    return cells.bin.encode("hex").str.replace("^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
 
 
 def without_point(ids: pl.Series) -> pl.Series:

@@ -21,18 +21,20 @@ _PATTERNS: dict[Role, tuple[str, ...]] = {
         "users?|uid",
         f"({_USERS}){_ID}",
         _USERS,
-        f"(user|{_USERS})name|author(id)?",
+        f"(review)?(user|{_USERS})name",
+        "author(id)?",
     ),
     "item": (
         f"item{_ID}|iditem",
         "items?|iid",
+        "parentasin",
         f"({_ITEMS}){_ID}|asin|isbn|sku",
-        f"{_ITEMS}|parentasin|isbn1[03]|imdbid|(content|artist|restaurant|place|course)id",
+        f"{_ITEMS}|isbn1[03]|imdbid|(content|artist|restaurant|place|course)id",
         f"(item|{_ITEMS})(name|title)|title|artist",
     ),
     "rating": (
-        "ratings?",
-        f"(user|my|star|review|overall|item|{_ITEMS})rating|ratingvalue|(review)?(stars?|score|overall)",
+        f"ratings?|(user|my|your|{_USERS})s?(rating|score|stars)",
+        f"(star|review|overall|item|{_ITEMS})rating|ratingvalue|(review)?(stars?|score|overall)",
         "rate|grade|vote|value|preference|label|target",
     ),
     "time": (
@@ -44,8 +46,8 @@ _PATTERNS: dict[Role, tuple[str, ...]] = {
 
 
 def plain(name: str) -> str:
-    """A name without its case, punctuation or a note in brackets: `User ID (hashed)` is `userid`."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.casefold())
+    """A name without case, punctuation, a note in brackets or a `:type`: `User ID (hashed)` is `userid`."""
+    return re.sub(r"\(.*\)|\[.*\]|:(token|float)(_seq)?$|[\W_]", "", name.casefold())
 
 
 @lru_cache(maxsize=1024)
@@ -58,16 +60,21 @@ def role_of(name: str) -> tuple[Role, int] | None:
     return None
 
 
-def candidates(role: Role, names: Iterable[str]) -> list[str]:
+def candidates(role: Role, names: Iterable[str], loosest: int = 9) -> list[str]:
     """The names that suggest `role` most surely."""
     ranks = {name: found[1] for name in names if (found := role_of(name)) and found[0] == role}
-    return [name for name, rank in ranks.items() if rank == min(ranks.values())]
+    return [name for name, rank in ranks.items() if rank == min(*ranks.values(), loosest)]
+
+
+def names_id_of(role: Role, name: str) -> bool:
+    """Whether a name is `id`, or a longer one for the role's id such as `beer_beerid`."""
+    return bool(re.fullmatch(f"(.*({role}|{_USERS if role == 'user' else _ITEMS}).*)?{_ID}", plain(name)))
 
 
 def distinct_names(cells: Iterable[str]) -> list[str]:
     """Column names from a header's cells. Blank ones are numbered, and repeats get a suffix."""
-    names: list[str] = []
+    names: dict[str, None] = {}
     for position, cell in enumerate(cells, 1):
         name = cell.strip() or f"column_{position}"
-        names.append(f"{name} ({position})" if name in names else name)
-    return names
+        names[f"{name} ({position})" if name in names else name] = None
+    return list(names)

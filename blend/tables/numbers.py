@@ -1,36 +1,41 @@
 """Numbers from text or from any numeric type."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from base_models.core.arrays import Doubles, Floats
+from base_models.core.arrays import Floats
 from base_models.core.errors import BlendError
 from blend.tables.chunk import Locate, first_true
 
+BLANKS = ["", "na", "n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-"]
 _COMMA = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _LARGEST_RATING = 1e15  # Sums of squares must fit in float32.
 
 
-def parse_numbers(cells: pl.Series, origin: str) -> Doubles:
-    """A column of `read_table` as finite numbers. Anything else, or an empty cell, is refused."""
-
-    def locate(row: int) -> str:
-        place = f"line {row + 2}" if cells.dtype == pl.String else f"row {row + 1}"
-        return f"{origin}, {place}"
-
-    numbers = _checked(cells, locate, f"{cells.name!r} value" if cells.name else "value").astype(np.float64)
-    if (empty := np.isnan(numbers)).any():
-        raise BlendError(f"{locate(int(empty.argmax()))}: {cells.name!r} is empty, but needs a number.")
-    return numbers
-
-
 def parse_ratings(cells: pl.Series, locate: Locate) -> Floats:
-    """Ratings, with NaN for an empty cell."""
-    return _checked(cells, locate, "rating", _LARGEST_RATING).astype(np.float32)
+    """Ratings, with NaN for a blank cell and for no other."""
+    values = lenient_numbers(cells).to_numpy()
+    if not len(values) or -_LARGEST_RATING < float(values.min()) <= float(values.max()) < _LARGEST_RATING:
+        return values.astype(np.float32)
+    odd = np.flatnonzero(~(np.abs(values.astype(np.float64)) < _LARGEST_RATING))
+    wrong = ~is_blank(cells.gather(odd))
+    if not wrong.any():
+        return values.astype(np.float32)
+    row = int(odd[first_true(wrong)])
+    problem = "is not a finite number. Correct it or remove the row"
+    if np.isfinite(values[row]):
+        problem = "is too large. Rescale the column"
+    elif pl.Series([str(cells[row]).strip()]).str.contains(_THOUSANDS).item():
+        problem = "could have a decimal comma or a thousands separator. Write it with a point, or neither"
+    raise BlendError(f"{locate(row)}: the rating {cells[row]!r:.80} {problem}.")
+
+
+def is_blank(cells: pl.Series) -> pl.Series:
+    """Where a cell is empty, NaN, or a word for that such as `NA`."""
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return cells.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase().is_in(BLANKS)
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null()
 
 
 def lenient_numbers(cells: pl.Series) -> pl.Series:
@@ -50,23 +55,3 @@ def lenient_numbers(cells: pl.Series) -> pl.Series:
     if (text.str.contains(_COMMA) & ~text.str.contains(_THOUSANDS)).any():
         text = text.str.replace(",", ".", literal=True)
     return text.cast(pl.Float64, strict=False)
-
-
-def _checked(cells: pl.Series, locate: Locate, what: str, largest: float = np.inf) -> NDArray[Any]:
-    """The numbers, with NaN for an empty cell and for no other."""
-    values = lenient_numbers(cells).to_numpy()
-    if not len(values) or -largest < float(values.min()) <= float(values.max()) < largest:
-        return values
-    given = cells.is_not_null()
-    if cells.dtype in (pl.String, pl.Categorical):
-        given &= cells.cast(pl.String).str.strip_chars() != ""
-    wrong = given & pl.Series(~(np.abs(values.astype(np.float64)) < largest))
-    if not wrong.any():
-        return values
-    row = first_true(wrong)
-    problem = "is not a finite number. Correct it or remove the row"
-    if np.isfinite(values[row]):
-        problem = "is too large. Rescale the column"
-    elif pl.Series([str(cells[row]).strip()]).str.contains(_THOUSANDS).item():
-        problem = "could have a decimal comma or a thousands separator. Write it with a point, or neither"
-    raise BlendError(f"{locate(row)}: the {what} {cells[row]!r} {problem}.")

@@ -15,9 +15,9 @@ from blend.tables.names import Role, candidates
 from blend.tables.sources import Source, read_chunks
 
 
-def read_table(source: Source) -> pl.DataFrame:
+def read_table(source: Source, encoding: str | None = None) -> pl.DataFrame:
     """A whole table with a header. Cells of text files stay text; typed formats keep their types."""
-    return read_whole(source, Expected(header=True))[0]
+    return read_whole(source, Expected(header=True, encoding=encoding))[0]
 
 
 def read_whole(source: Source, expected: Expected) -> tuple[pl.DataFrame, Chunk]:
@@ -26,13 +26,15 @@ def read_whole(source: Source, expected: Expected) -> tuple[pl.DataFrame, Chunk]
     return pl.concat([chunk.frame for chunk in chunks], how="vertical_relaxed"), chunks[0]
 
 
-def read_ids(source: Source | Iterable[Any], role: Role | None = None) -> pl.Series:
+def read_ids(
+    source: Source | Iterable[Any], role: Role | None = None, encoding: str | None = None
+) -> pl.Series:
     """The distinct ids of a file or a sequence, in order, as text.
 
     Of several columns, the one named for `role` is taken, or else the first.
     """
     if isinstance(source, str | os.PathLike) or len(getattr(source, "shape", "1")) == 2:
-        frame, _ = read_whole(source, Expected(one_column=True))  # type: ignore[arg-type]
+        frame, _ = read_whole(source, Expected(one_column=True, encoding=encoding))  # type: ignore[arg-type]
         named = candidates(role, frame.columns) if role else []
         ids = frame[named[0]] if named else frame.to_series()
     elif isinstance(source, Iterable):

@@ -8,11 +8,10 @@ from base_models.core.errors import BlendError
 from blend.tables.chunk import Chunk
 from blend.tables.names import ROLES, Role
 from blend.tables.numbers import lenient_numbers
-from blend.tables.times import sample_times
+from blend.tables.times import holds_times
 
 _ADVICE = "Give positions from 1 with --user, --item, --rating and --time, or add a header."
 _SAMPLE_ROWS = 5000
-_FIRST_LIKELY_TIME = 10**8  # 1973. Smaller numbers are more likely counts or ids.
 
 
 def assign_by_position(
@@ -33,17 +32,17 @@ def assign_by_position(
     if len(free) < len(open_roles):
         raise BlendError(
             f"{chunk.origin} has {frame.width} column{'s' * (frame.width != 1)} and no header, "
-            f"but needs these: {', '.join(needed)}."
+            f"but needs these: {', '.join(needed)}. If one column holds two of them, split it."
         )
     found.update(zip(open_roles, free, strict=False))
     rest = free[len(open_roles) :]
     if rest and "time" not in found and not undated:
-        if _holds_times(frame[rest[-1]]):
+        if holds_times(frame[rest[-1]]):
             found["time"] = rest.pop()
         elif open_roles and (need_rating or len(rest) > 1):
             raise _contradiction(chunk, rest[-1], "does not hold times")
     if open_roles:
-        if rest and "rating" not in found and not (undated and _holds_times(frame[rest[0]])):
+        if rest and "rating" not in found and not (undated and holds_times(frame[rest[0]])):
             found["rating"] = rest[0]
         _check_values(chunk, {role: name for role, name in found.items() if role not in given}, need_rating)
     return found
@@ -58,7 +57,7 @@ def _as_remembered(
     if all(place == ROLES.index(role) + 1 for role, place in places.items()):
         return {}
     found = {role: names[place - 1] for role, place in places.items() if 1 <= place <= len(names)}
-    if "time" in found and (undated or not _holds_times(chunk.frame[found["time"]])):
+    if "time" in found and (undated or not holds_times(chunk.frame[found["time"]])):
         del found["time"]
     if not need_rating:
         found.pop("rating", None)
@@ -71,13 +70,13 @@ def _check_values(chunk: Chunk, guessed: dict[Role, str], need_rating: bool) -> 
     for name in ids:
         if np.count_nonzero(numbers[name] % 1) > len(numbers[name]) / 10:
             raise _contradiction(chunk, name, "holds fractions, not ids")
-        if not len(numbers[name]) and _holds_times(chunk.frame[name]):
+        if not len(numbers[name]) and holds_times(chunk.frame[name]):
             raise _contradiction(chunk, name, "holds dates, not ids")
     if "rating" not in guessed or not len(chunk):
         return
     name = guessed["rating"]
     ratings = numbers[name]
-    if need_rating and _holds_times(chunk.frame[name]):
+    if need_rating and holds_times(chunk.frame[name]):
         raise _contradiction(chunk, name, "holds times, not ratings")
     if need_rating and not len(ratings):
         raise _contradiction(chunk, name, "does not hold numbers")
@@ -98,12 +97,6 @@ def _sample_numbers(cells: pl.Series) -> Doubles:
     values: Doubles = lenient_numbers(cells).to_numpy().astype(np.float64)
     values = values[np.isfinite(values)]
     return values if 2 * len(values) >= cells.count() else values[:0]
-
-
-def _holds_times(cells: pl.Series) -> bool:
-    # Judged on a few cells, so that a bad one further down is reported with its line.
-    times = sample_times(cells.drop_nulls().head(5))
-    return times is not None and len(times) > 0 and bool(times.max() >= _FIRST_LIKELY_TIME)
 
 
 def _contradiction(chunk: Chunk, name: str, problem: str) -> BlendError:

@@ -6,18 +6,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 
 from base_models.core.arrays import Floats
 from base_models.core.errors import BlendError
 from base_models.core.memory import require_memory
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
-from blend.tables.chunk import Chunk
+from blend.tables.chunk import Chunk, EmptyTableError
 from blend.tables.coding import IdCoder
 from blend.tables.columns import AUTOMATIC, Columns
 from blend.tables.frames import to_series
 from blend.tables.growing import GrowingArray
+from blend.tables.names import ROLES
 from blend.tables.numbers import parse_ratings
+from blend.tables.rating_values import check_rating_values
 from blend.tables.reader import Reader
 from blend.tables.sources import Source
 from blend.tables.vocabulary import Vocabulary
@@ -25,6 +28,7 @@ from blend.tables.vocabulary import Vocabulary
 MAX_RATINGS = 2**31 - 1
 _BYTES_PER_RATING = 62  # The columns as read, sorted, and without repeats.
 _CHUNK_ROWS = 1 << 21
+_FILES_NAMED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +42,21 @@ class RatingTable:
     format: str
     duplicates: int
     skipped: int
+    files: tuple[str, ...] = ()
+    """The files that were read, if the source is a folder or a zip."""
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        ratings, span = self.ratings, self.ratings.time_span
+        ratings, span = self.ratings, None if self.columns.ordinal_time else self.ratings.time_span
         return {
             "ratings": len(ratings),
             "users": int(np.count_nonzero(ratings.user_counts)),
             "items": int(np.count_nonzero(ratings.item_counts)),
             "format": self.format,
             "columns": asdict(self.columns),
-            "scale": [float(str(ratings.values.min())), float(str(ratings.values.max()))],
+            "files": list(self.files[:_FILES_NAMED]),
+            "more_files": max(len(self.files) - _FILES_NAMED, 0),
+            "scale": [float(str(end(ratings.values))) for end in (np.min, np.max)] if len(ratings) else None,
             "duplicates": self.duplicates,
             "skipped": self.skipped,
             "undated": int(np.count_nonzero(ratings.times == NO_TIME)),
@@ -58,21 +66,26 @@ class RatingTable:
     def describe(self) -> str:
         """Two lines for people: what was found, and how it was read."""
         facts, span = self.summary, self.summary["time_span"]
+        if not len(self.ratings):
+            return f"No ratings; {self.skipped:,} empty or unrated rows skipped."
         found = "{ratings:,} ratings from {scale[0]:g} to {scale[1]:g} by {users:,} users of {items:,} items"
         dates = f"{span[0][:10]} to {span[1][:10]}" if span else "no dates"
+        dates += " but an order" * self.columns.ordinal_time
         columns = [
             f"{role} = {'column ' * name.isdecimal()}{name}" for role, name in self.columns.given().items()
         ]
+        markers = "".join(f" or {marker:g}" for marker in self.columns.markers)
         counts = {
             "repeated pairs dropped (the newest stays)": self.duplicates,
-            "empty ratings skipped": self.skipped,
+            f"empty ratings{markers} skipped": self.skipped,
             "undated rows": facts["undated"] if span else 0,
         }
         notes = "".join(f"; {what}: {count:,}" for what, count in counts.items() if count)
         order = f" ({self.columns.date_order})" if self.columns.date_order else ""
-        return (
-            f"{found.format(**facts)}, {dates}{notes}.\nRead as {self.format}: {', '.join(columns)}{order}."
-        )
+        files = f" from {', '.join(facts['files'])}" if self.files else ""
+        files += f" and {facts['more_files']:,} more" if facts["more_files"] else ""
+        how = f"Read as {self.format}{files}: {', '.join(columns)}{order}"
+        return f"{found.format(**facts)}, {dates}{notes}.\n{how}."
 
 
 def read_ratings(
@@ -83,24 +96,46 @@ def read_ratings(
     remembered: Columns | None = None,
     users: Vocabulary | None = None,
     items: Vocabulary | None = None,
+    trained: Floats | None = None,
+    allow_empty: bool = False,
 ) -> RatingTable:
     """Read, check and code a table of ratings.
 
-    With `y`, the table holds user, item and perhaps time. `users` and `items` are extended with new ids.
+    Args:
+        source: The path of a file, folder or zip, or a table in memory.
+        columns: How to read it.
+        y: The ratings, if the table holds only user, item and perhaps time.
+        remembered: The `columns` of an earlier table, which apply where they fit this one.
+        users: Known users, which keep their codes. New ones get the next codes.
+        items: Known items, likewise.
+        trained: A sample of the ratings that a blend has learned. The values must fit its scale.
+        allow_empty: Whether a table with no ratings is acceptable.
+
+    Returns:
+        The ratings, their ids, and what was understood.
+
+    Raises:
+        BlendError: If the table is damaged, too large or open to two readings, or a value is no rating.
     """
-    reader = Reader(source, columns, remembered, need_rating=y is None, ordered=y is not None)
+    try:
+        reader = Reader(source, columns, remembered, need_rating=y is None, ordered=y is not None)
+    except EmptyTableError:
+        if not allow_empty:
+            raise
+        reader = Reader(pl.DataFrame(schema=ROLES[:3]), AUTOMATIC, remembered, need_rating=True)
     _check_size(reader.first)
     target = None if y is None else _target(y)
     user_coder, item_coder = IdCoder("user"), IdCoder("item")
-    values, times = GrowingArray(), GrowingArray()
+    values, times = GrowingArray(np.float32), GrowingArray(np.int64)
+    files: dict[str, None] = {}
     n_rows = n_kept = 0
 
     for chunk in reader.chunks(_CHUNK_ROWS):
         start, n_rows = n_rows, n_rows + len(chunk)
-
+        files[chunk.file] = None
         if target is not None and n_rows > len(target):
             continue
-        rated = reader.ratings(chunk) if target is None else target[start:n_rows]
+        rated = reader.ratings(chunk, None if target is None else target[start:n_rows])
         if (empty := np.isnan(rated)).any():
             chunk, rated = chunk.filter(to_series(~empty)), rated[~empty]
         n_kept += len(chunk)
@@ -110,14 +145,15 @@ def read_ratings(
         item_coder.add(reader.cells(chunk, "item"), chunk.locate)
     if target is not None and len(target) != n_rows:
         raise BlendError(f"X has {n_rows:,} rows but y has {len(target):,}.")
-    if not n_kept:
+    if not n_kept and not allow_empty:
         raise BlendError(f"There are no ratings in {reader.first.origin}{': all are empty' * (n_rows > 0)}.")
+    check_rating_values(values.array, reader.columns, reader.first.origin if y is None else "y", trained)
     users, user_codes = user_coder.finish(users)
     items, item_codes = item_coder.finish(items)
     pairs = Pairs.of(user_codes, item_codes, times.array)
     ratings = Ratings.build(pairs, values.array, len(users), len(items))
-    repeats, skipped = n_kept - len(ratings), n_rows - n_kept
-    return RatingTable(ratings, users, items, reader.columns, reader.first.format, repeats, skipped)
+    counts, read = (n_kept - len(ratings), n_rows - n_kept), tuple(filter(None, files))
+    return RatingTable(ratings, users, items, reader.columns, reader.first.format, *counts, read)
 
 
 def _target(y: Any) -> Floats:

@@ -8,12 +8,15 @@ import numpy as np
 import polars as pl
 
 from base_models.core.arrays import Floats, Longs
+from base_models.core.errors import BlendError
 from base_models.core.ratings import NO_TIME
 from blend.tables.chunk import Chunk
-from blend.tables.columns import NO_COLUMN, Columns, find_columns, ignores_time
+from blend.tables.columns import NO_COLUMN, NONE, Columns, find_columns, ignores_time
 from blend.tables.header import Expected
-from blend.tables.names import Role, plain
+from blend.tables.matrix import unpivoted
+from blend.tables.names import ROLES, Role, plain
 from blend.tables.numbers import parse_ratings
+from blend.tables.rating_values import heap_of_zeros
 from blend.tables.sources import Source, read_chunks
 from blend.tables.times import TimeReader
 
@@ -32,27 +35,43 @@ class Reader:
         remembered = remembered or Columns()
         known = [*options.given().values(), *remembered.given().values()]
         self._source = source
-        self._expected = Expected(
-            frozenset(plain(name) for name in known if not name.isdecimal()) - {NO_COLUMN, ""}
-        )
+        names = frozenset(plain(name) for name in known if not name.isdecimal()) - {NO_COLUMN, ""}
+        self._expected = Expected(names, encoding=options.encoding, usual_encoding=remembered.encoding)
+        # Markers carry over from training. "none" does not: it vouched only for the values seen then.
+        unrated = [*([] if options.unrated == NONE else remembered.markers), str(options.unrated or "")]
+        self._options = replace(options, unrated=unrated, encoding=options.encoding or remembered.encoding)
         self._chunks = read_chunks(source, self._expected)
         self.first = next(self._chunks)
-        self.names: dict[Role, str] = find_columns(self.first, options, remembered, need_rating, ordered)
+        try:
+            self.names = find_columns(self.first, options, remembered, need_rating, ordered)
+        except BlendError:
+            if not need_rating or options.item or options.rating or not self._read_as_matrix():
+                raise
         self._undated = ignores_time(options, remembered)
-        self._times = TimeReader(options.date_order, remembered.date_order, self._all_time_cells)
+        ordinal = options.ordinal_time or remembered.ordinal_time
+        self._times = TimeReader(options.date_order, remembered.date_order, self._all_time_cells, ordinal)
+
+    def _read_as_matrix(self) -> bool:
+        wide = self.first
+        if (chunks := unpivoted(wide, chain([wide], self._chunks))) is None:
+            return False
+        self._chunks, self.first, self.names = chunks, next(chunks), {role: role for role in ROLES[:3]}
+        # A matrix with no empty cell has to fill its gaps with something.
+        if self._options.unrated is None and len(self.first) >= len(wide) * (wide.frame.width - 1):
+            levels, counts = np.unique(self.ratings(self.first), return_counts=True)
+            self._options = replace(
+                self._options, unrated=0 if heap_of_zeros(levels.astype(float), counts) else None
+            )
+        return True
 
     def chunks(self, most_rows: int) -> Iterator[Chunk]:
         """The table's rows, once."""
         before = 0.0
         for chunk in chain([self.first], self._chunks):
-            if len(chunk) <= most_rows:
-                yield chunk
-            else:
-                for start in range(0, len(chunk), most_rows):
-                    share = min((start + most_rows) / len(chunk), 1.0)
-                    yield replace(
-                        chunk.slice(start, most_rows), progress=before + share * (chunk.progress - before)
-                    )
+            for start in range(0, max(len(chunk), 1), most_rows):
+                share = min((start + most_rows) / max(len(chunk), 1), 1.0)
+                progress = chunk.progress - (1 - share) * (chunk.progress - before)
+                yield replace(chunk.slice(start, most_rows), progress=progress)
             before = chunk.progress
 
     @property
@@ -63,13 +82,20 @@ class Reader:
             role: name if self.first.headed else str(position(name) + 1) for role, name in self.names.items()
         }
         time = NO_COLUMN if self._undated else found.get("time")
-        return Columns(found["user"], found["item"], found.get("rating"), time, self._times.order)
+        roles = found["user"], found["item"], found.get("rating"), time, self._times.order
+        return Columns(
+            *roles, self._options.unrated, self._options.encoding, ordinal_time=self._times.ordinal
+        )
 
     def cells(self, chunk: Chunk, role: Role) -> pl.Series:
         return chunk.frame.get_column(self.names[role])
 
-    def ratings(self, chunk: Chunk) -> Floats:
-        return parse_ratings(self.cells(chunk, "rating"), chunk.locate)
+    def ratings(self, chunk: Chunk, given: Floats | None = None) -> Floats:
+        """The chunk's ratings, or those `given` for it, with NaN where there is none."""
+        values = parse_ratings(self.cells(chunk, "rating"), chunk.locate) if given is None else given
+        if len(markers := self._options.markers):
+            values[np.isin(values, markers)] = np.nan
+        return values
 
     def times(self, chunk: Chunk) -> Longs:
         if "time" not in self.names:

@@ -12,13 +12,13 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 
 from base_models.core.errors import BlendError
-from blend.tables.chunk import Chunk
+from blend.tables.chunk import Chunk, EmptyTableError
 from blend.tables.delimited import read_delimited
 from blend.tables.files import Part, parts_of
 from blend.tables.frames import chunk_in_memory
 from blend.tables.header import Expected
 from blend.tables.netflix import is_netflix, read_netflix
-from blend.tables.text import Block, blocks
+from blend.tables.text import Block, blocks, encoding_of, first_characters
 from blend.tables.typed_files import read_json_array, read_json_lines, read_parquet, read_workbook
 
 
@@ -32,6 +32,9 @@ class Shaped(Protocol):
 Source: TypeAlias = str | os.PathLike[str] | Shaped | pl.LazyFrame | Sequence[Sequence[Any]]
 
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, pl.exceptions.PolarsError)
+_MATRIX_MARKET = re.compile(
+    r"%%MatrixMarket +matrix +coordinate +\w+ +general\s*(%.*\s*)*\d.*", re.IGNORECASE
+)
 
 
 def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
@@ -50,9 +53,9 @@ def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
                     empty = chunk
     except UnicodeError:
         raise BlendError(
-            f"{path} changes its text encoding part of the way through. Save it as UTF-8."
+            f"{path} is not all in one known encoding. Name its own with --encoding, or save it as UTF-8."
         ) from None
-    except _DAMAGE as error:
+    except (*_DAMAGE, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0].rstrip(".") or "it is cut short"
         raise BlendError(f"Cannot read {path}: {reason}.") from None
     if any_rows:
@@ -62,7 +65,7 @@ def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
     elif expected.one_column:  # An empty list needs no header.
         yield Chunk(pl.DataFrame(schema={"id": pl.String}), str(path), "text", range(0))
     else:
-        raise BlendError(f"{path} is empty.")
+        raise EmptyTableError(f"{path} is empty.")
 
 
 def _joined(parts: list[Part], expected: Expected) -> Iterator[Chunk]:
@@ -77,7 +80,7 @@ def _joined(parts: list[Part], expected: Expected) -> Iterator[Chunk]:
                     f"have {', '.join(names)}. Give the path of one table."
                 )
             progress = min((done + chunk.progress * part.size) / total, 1.0)
-            yield replace(chunk, frame=chunk.frame[names], progress=progress)
+            yield replace(chunk, frame=chunk.frame[names], progress=progress, file=part.inner)
         done += part.size
 
 
@@ -87,16 +90,24 @@ def _read_part(part: Part, expected: Expected) -> Iterator[Chunk]:
         return read_parquet(part)
     if mark in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return read_workbook(part, expected)
+    part = replace(part, encoding=expected.encoding or encoding_of(part, expected.usual_encoding))
+    try:
+        start = first_characters(part, 1000)
+    except LookupError:
+        raise BlendError(f"Unknown --encoding {part.encoding!r}. Give a name such as utf-8 or gbk.") from None
+    if start.count("\0") > 100:
+        raise BlendError(f"{part.name} is not a table in a known format, or it needs --encoding.")
+    if re.match(r'\s*\{\s*"', start):
+        return read_json_lines(part)
+    if re.match(r"\s*\[\s*\{", start):
+        return read_json_array(part)
     rest = blocks(part)
     first = next(rest, Block("", 1.0))
-    if not first.text or first.text.isspace():
+    if len(start) < 1000 and start.strip() in ("", "[]"):
         return iter(())
-    if first.text.count("\0", 0, 1000) > 100:
-        raise BlendError(f"{part.name} is not a table in a known format. Save it as UTF-8 CSV or as Parquet.")
-    if re.match(r'\s*\{\s*"', first.text):
-        return read_json_lines(part)
-    if re.match(r"\s*\[\s*\{", first.text):
-        return read_json_array(part)
+    if banner := _MATRIX_MARKET.match(first.text):  # The header replaces the line of sizes.
+        header = "\n" * banner[0].count("\n") + "user item rating"
+        first = first._replace(text=header + first.text[banner.end() :])
     if is_netflix(first.text):
         return read_netflix(first, rest, part.name)
     return read_delimited(first, rest, part.name, expected)

@@ -10,8 +10,8 @@ from base_models.core.errors import BlendError
 from blend.tables.files import Part
 
 BLOCK_SIZE = 4 << 20
+MAX_LINE = 4_000_000
 _SAMPLE_SIZE = 4 << 20
-_ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # Of those that fit, the first: ids are no prose to judge by.
 _LONGEST_CELL = 1000  # In lines.
 
 
@@ -22,23 +22,33 @@ class Block(NamedTuple):
 
 def blocks(part: Part) -> Iterator[Block]:
     """The text of a file, with `\\n` for every line end, never cut inside a quoted cell."""
-    with part.open() as (stream, progress), io.TextIOWrapper(stream, _encoding(part)) as lines:
+    with part.open() as (stream, progress), io.TextIOWrapper(stream, part.encoding) as lines:
         text = lines.read(BLOCK_SIZE).removeprefix("\ufeff")
         while text:
-            pieces = [text, lines.readline()]
-            quotes = sum(piece.count('"') for piece in pieces if '"' in piece)
-            while quotes % 2 and len(pieces) < _LONGEST_CELL:
-                pieces.append(lines.readline())
-                quotes += pieces[-1].count('"')
+            pieces, quotes, size = [text], text.count('"') if '"' in text else 0, 0
+            while len(pieces) == 1 or (quotes % 2 and len(pieces) < _LONGEST_CELL and size < MAX_LINE):
+                pieces.append(line := lines.readline(MAX_LINE + 1))
+                if len(line) > MAX_LINE:
+                    raise BlendError(
+                        f"{part.name} has a line of over {MAX_LINE:,} characters. Save it with a row a line."
+                    )
+                quotes, size = quotes + line.count('"'), size + len(line)
             yield Block("".join(pieces), progress())
             text = lines.read(BLOCK_SIZE)
 
 
-def _encoding(part: Part) -> str:
+def first_characters(part: Part, size: int) -> str:
+    with part.open() as (stream, _), io.TextIOWrapper(stream, part.encoding) as lines:
+        return lines.read(size).removeprefix("\ufeff")
+
+
+def encoding_of(part: Part, legacy: str | None) -> str:
+    """UTF-16 or UTF-8 if the text fits, since ids are no prose to judge by. Else `legacy` or Windows-1252."""
     sample = part.start(_SAMPLE_SIZE)
     while len(sample) > _SAMPLE_SIZE - 1000 and sample[-1] > 127:  # End on a whole character.
         sample = sample[:-2]
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    names = ["utf_16", "utf_8", legacy or "cp1252"]
+    matches = from_bytes(sample, cp_isolation=names, threshold=10, preemptive_behaviour=False)
     if not matches:
-        raise BlendError(f"{part.name} is not a table in a known format or encoding. Save it as UTF-8 CSV.")
-    return min((match.encoding for match in matches), key=_ENCODINGS.index)
+        raise BlendError(f"{part.name} is not a table in a known format, or it needs --encoding.")
+    return next((name for name in names[:2] if name in (match.encoding for match in matches)), names[2])

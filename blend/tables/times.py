@@ -12,10 +12,10 @@ from base_models.core.errors import BlendError
 from base_models.core.ratings import DAY, NO_TIME
 from blend.tables.chunk import Locate, first_true
 from blend.tables.date_formats import YEAR_LAST, DateOrder, format_of
-from blend.tables.numbers import lenient_numbers
+from blend.tables.numbers import BLANKS, lenient_numbers
 
 _EARLIEST, _LATEST = -5_364_662_400, 10_413_792_000  # The years 1800 and 2300.
-BLANKS = ["", "na", "n/a", "nan", "nat", "null", "none", "\\n", "-"]
+FIRST_LIKELY_TIME = 10**8  # 1973. Smaller numbers are more likely an order, counts or ids.
 _PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 _PACKED = {"YYYYMMDD": "%Y%m%d", "YYYYMMDDhhmmss": "%Y%m%d%H%M%S"}
 _SPREADSHEET, _SPREADSHEET_1970 = "spreadsheet days", 25_569
@@ -25,7 +25,7 @@ class TimeReader:
     """Reads one column, chunk after chunk. What it decides about the notation holds for the whole table.
 
     `whole_column` reads the column again; it is called only if a chunk cannot tell day from month.
-    `usual_order` applies if the whole column cannot.
+    `usual_order` applies if the whole column cannot. If `ordinal`, no small number is a year or a day.
     """
 
     def __init__(
@@ -33,8 +33,9 @@ class TimeReader:
         order: DateOrder | None = None,
         usual_order: DateOrder | None = None,
         whole_column: Callable[[], Iterable[pl.Series]] = tuple,
+        ordinal: bool = False,
     ) -> None:
-        self.order = order
+        self.order, self.ordinal = order, ordinal
         self._usual_order = usual_order
         self._whole_column = whole_column
         self._unit: str | None = None
@@ -60,11 +61,15 @@ class TimeReader:
             numbers = numbers.cast(pl.Float64).fill_nan(None)
         if numbers.null_count() == len(numbers):
             return np.full(len(numbers), NO_TIME)
-        self._unit = self._unit or _unit_of(numbers)
+        if self._unit is None:
+            self._unit = _unit_of(numbers, self.ordinal)
+            self.ordinal = self._unit == "an order"
         if self._unit == _SPREADSHEET:
             numbers = ((numbers.cast(pl.Float64) - _SPREADSHEET_1970) * DAY).round()
         seconds = numbers.cast(pl.Int64, strict=False)
-        if self._unit in _PACKED:
+        if self._unit == "years":
+            seconds = _parse(seconds.cast(pl.String) + "-01-01", "%Y-%m-%d")
+        elif self._unit in _PACKED:
             seconds = _parse(seconds.cast(pl.String), _PACKED[self._unit])
         elif (per_second := _PER_SECOND.get(self._unit, 1)) > 1:
             seconds //= per_second
@@ -143,16 +148,27 @@ class TimeReader:
         )
 
 
-def sample_times(cells: pl.Series) -> Longs | None:
-    """Roughly the times among a column's first cells, or None if it holds other things."""
+def holds_times(cells: pl.Series) -> bool:
+    # Judged on a few cells, so that a bad one further down is reported with its line.
+    return bool(_sample_times(cells.drop_nulls().head(5)).max(initial=0) >= FIRST_LIKELY_TIME)
+
+
+def fineness(cells: pl.Series) -> tuple[int, bool]:
+    """How finely a column tells time. Of two equally fine, numbers win: they are never ambiguous."""
+    if not len(times := _sample_times(cells.head(1000))) or np.abs(times).max() < FIRST_LIKELY_TIME:
+        return -1, False
+    return sum(bool(np.any(times % step)) for step in (DAY, 3600, 60)), str(cells[0]).isdecimal()
+
+
+def _sample_times(cells: pl.Series) -> Longs:
     try:
-        times = TimeReader(usual_order="day-first").read(cells.head(1000))
+        times = TimeReader(usual_order="day-first").read(cells)
     except BlendError:
-        return None
+        return np.empty(0, np.int64)
     return np.extract(times != NO_TIME, times)
 
 
-def _unit_of(numbers: pl.Series) -> str:
+def _unit_of(numbers: pl.Series, ordinal: bool) -> str:
     values = numbers.drop_nulls().head(10_000).to_numpy().astype(np.float64)
     low, high = values.min(), values.max()
     middle = np.median(np.abs(values[values != 0])) if values.any() else 0
@@ -161,8 +177,10 @@ def _unit_of(numbers: pl.Series) -> str:
             dates = _parse(pl.Series(values).cast(pl.Int64, strict=False).cast(pl.String), _PACKED[name])
             if dates.null_count() <= len(dates) // 10:
                 return name
-    if _SPREADSHEET_1970 <= low <= high < 60_000:
+    if _SPREADSHEET_1970 <= low <= high < 60_000 and not ordinal:
         return _SPREADSHEET
+    if max(-low, high) < FIRST_LIKELY_TIME:
+        return "years" if 1900 <= low <= high <= 2100 and not ordinal else "an order"
     return next((name for name, scale in _PER_SECOND.items() if middle < _LATEST * scale), "nanoseconds")
 
 

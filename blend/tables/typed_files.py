@@ -1,5 +1,6 @@
 """Formats whose cells have types: Parquet, JSON and Excel workbooks."""
 
+import base64
 import io
 import json
 import re
@@ -11,17 +12,25 @@ import numpy as np
 import polars as pl
 
 from base_models.core.errors import BlendError
-from blend.tables.chunk import Chunk
+from blend.tables.chunk import Chunk, EmptyTableError
 from blend.tables.files import Part
 from blend.tables.header import HEAD_ROWS, Expected, find_start, named_header
-from blend.tables.text import blocks
+from blend.tables.text import blocks, first_characters
 
 PARQUET_ROWS = 1 << 19
+MAX_JSON_ARRAY = 50_000_000
+MAX_WORKBOOK_BYTES = 250_000_000
+MAX_WORKBOOK_CELLS = 10_000_000
 
 
 def read_parquet(part: Part) -> Iterator[Chunk]:
-    on_disk = part.path if part.path and part.path.suffix != ".gz" else None
-    scan = pl.scan_parquet(on_disk or io.BytesIO(part.start(-1)), glob=False, hive_partitioning=False)
+    source = part.path if part.path and part.path.suffix != ".gz" else part.start(-1)
+    if re.search(
+        rb"[-+]\d\d:[1-5]\d", base64.b64decode(pl.read_parquet_metadata(source).get("ARROW:schema", ""))
+    ):
+        # polars fails on a zone such as +05:30. Without Arrow's notes on types, the same times are in UTC.
+        source = b"ARROW:unused".join(part.start(-1).rsplit(b"ARROW:schema", 1))
+    scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
     n_rows = scan.select(pl.len()).collect().item()
     # A partitioned folder keeps some columns in its subfolders' names.
     for key, value in re.findall(r"([^/=]+)=([^/]*)/", part.inner):
@@ -35,7 +44,11 @@ def read_parquet(part: Part) -> Iterator[Chunk]:
 
 
 def read_json_array(part: Part) -> Iterator[Chunk]:
-    frame = pl.read_json("".join(block.text for block in blocks(part)).encode(), infer_schema_length=None)
+    if len(text := first_characters(part, MAX_JSON_ARRAY + 2)) > MAX_JSON_ARRAY:
+        raise BlendError(
+            f"{part.name} is a JSON array of over {MAX_JSON_ARRAY:,} characters. Save it as JSON Lines."
+        )
+    frame = pl.read_json(text.encode(), infer_schema_length=None)
     yield Chunk(frame, part.name, "JSON", range(1, frame.height + 1), "record")
 
 
@@ -60,6 +73,8 @@ def _json_chunks(part: Part, schema: pl.Schema | None) -> Iterator[Chunk]:
         except pl.exceptions.PolarsError:
             _refuse_bad_record(records, part.name)
             raise
+        if len(frame) == 1 and sum(dtype.is_nested() for dtype in frame.dtypes) >= max(frame.width - 1, 1):
+            raise BlendError(f"{part.name} nests its table. Save an object a row, as orient='records' does.")
         yield Chunk(frame, part.name, "JSON Lines", np.array(list(records)), "line", progress=progress)
 
 
@@ -77,8 +92,9 @@ def read_workbook(part: Part, expected: Expected) -> Iterator[Chunk]:
     """The sheet with a header of known names, or else the largest, as text."""
     import fastexcel
 
+    content = _prepared(part)
     try:
-        book = fastexcel.read_excel(_with_errors_as_text(part.start(-1)))
+        book = fastexcel.read_excel(content)
         sheets = {
             name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             for name in book.sheet_names
@@ -93,23 +109,37 @@ def read_workbook(part: Part, expected: Expected) -> Iterator[Chunk]:
         )
     name = named[0] if named else max(sheets, key=lambda name: sheets[name].height)
     if not any(cell.strip() for row in heads[name] for cell in row):
-        raise BlendError(f"{part.name} is empty.")
-    start = find_start(heads[name], expected)
+        raise EmptyTableError(f"{part.name} is empty.")
+    start = find_start(heads[name], expected, part.name)
     frame = sheets[name].slice(start.skip)
     frame.columns = start.names
     rows = range(start.skip + 1, start.skip + 1 + frame.height)
     yield Chunk(frame, part.name, "Excel", rows, headed=start.headed).without_blank_rows()
 
 
-def _with_errors_as_text(workbook: bytes) -> bytes:
-    """fastexcel reads `#DIV/0!` as an empty cell, which would hide a bad rating. Mark such cells as text."""
+def _prepared(part: Part) -> bytes:
+    """The workbook, if it is within the limits, with errors such as `#DIV/0!` as text rather than empty."""
+    workbook, copy, n_cells = part.start(-1), io.BytesIO(), 0
     if not workbook.startswith(b"PK"):
         return workbook
-    copy = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(workbook)) as original, zipfile.ZipFile(copy, "w") as changed:
+        if sum(entry.file_size for entry in original.infolist()) > MAX_WORKBOOK_BYTES:
+            raise BlendError(f"{part.name} unpacks to over {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
         for name in original.namelist():
             content = original.read(name)
             if name.endswith(".xml") and b' t="e"' in content:
                 content = re.sub(rb'(<(?:\w+:)?c [^<>]*t=)"e"', rb'\1"str"', content)
+            # A sheet is loaded as the whole rectangle up to its farthest filled cells.
+            last_row, letters = b"0", {b""}
+            for cell in re.finditer(rb' r="([A-Z]+)(\d+)"[^<>/]*>(?!</)', content):
+                letters.add(cell[1])
+                last_row = cell[2]
+            last = max(letters, key=lambda column: (len(column), column))
+            n_cells += int(last_row) * sum((letter - 64) * 26**n for n, letter in enumerate(last[::-1]))
+            if n_cells > MAX_WORKBOOK_CELLS:
+                raise BlendError(
+                    f"{part.name} reaches column {last.decode()} and row {int(last_row):,}; the limit is "
+                    f"{MAX_WORKBOOK_CELLS:,} cells. Delete any stray cell out there, or save it as CSV."
+                )
             changed.writestr(name, content)
     return copy.getvalue()

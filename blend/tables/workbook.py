@@ -2,22 +2,26 @@
 
 import json
 from collections.abc import Iterator
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from base_models.core.errors import BlendError
+from blend.tables.ids import bytes_as_text
 
 MAX_ROWS = 1_048_575
 _MAX_TEXT = 32_767
 _MAX_EXACT = 10**15  # Excel keeps 15 digits.
 
 
-def flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame with lists and records as JSON text, for formats whose cells hold one value."""
-    nested = [cells for cells in frame if cells.dtype.is_nested() or cells.dtype in (pl.Duration, pl.Binary)]
-    return frame.with_columns(map(_as_json, nested)) if nested else frame
+def flat(frame: pl.DataFrame, keep_nested: bool = False) -> pl.DataFrame:
+    """The frame with bytes, lists and records as text, for formats whose cells cannot hold them."""
+    odd = [c for c in frame if c.dtype.is_nested() or c.dtype in (pl.Duration, pl.Binary)]
+    odd = [cells for cells in odd if not keep_nested or "Binary" in str(cells.dtype)]
+    return frame.with_columns(map(_as_text, odd)) if odd else frame
 
 
 def write_workbook(path: Path, frames: Iterator[pl.DataFrame]) -> None:
@@ -39,7 +43,7 @@ def write_workbook(path: Path, frames: Iterator[pl.DataFrame]) -> None:
             # Through text, a float32 of 3.6 is not shown as 3.5999999.
             frame = flat(frame).with_columns(
                 pl.col(pl.Float32).cast(pl.String).cast(pl.Float64),
-                pl.col(pl.Datetime(time_zone="*")).dt.to_string(),
+                pl.selectors.datetime(time_zone="*").dt.to_string(),
             )
             for number, row in enumerate(frame.iter_rows(), n_rows + 1):
                 _write_row(sheet, number, row)
@@ -48,7 +52,7 @@ def write_workbook(path: Path, frames: Iterator[pl.DataFrame]) -> None:
 
 def _write_row(sheet: Any, number: int, row: tuple[Any, ...]) -> None:
     for column, cell in enumerate(row):
-        if isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= _MAX_EXACT):
+        if isinstance(cell, str) or (isinstance(cell, int | Decimal) and abs(int(cell)) >= _MAX_EXACT):
             if len(text := str(cell)) > _MAX_TEXT:
                 raise BlendError(
                     f"Row {number} has a text too long for a sheet. Write .csv or .parquet instead."
@@ -61,9 +65,8 @@ def _write_row(sheet: Any, number: int, row: tuple[Any, ...]) -> None:
             sheet.write(number, column, cell)
 
 
-def _as_json(cells: pl.Series) -> pl.Series:
-    texts = [
-        None if cell is None else json.dumps(cell, default=str, ensure_ascii=False)
-        for cell in cells.to_list()
-    ]
-    return pl.Series(cells.name, texts, pl.String)
+def _as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Binary:
+        return bytes_as_text(cells)
+    dump = partial(json.dumps, default=str, ensure_ascii=False)
+    return pl.Series(cells.name, [None if c is None else dump(c) for c in cells.to_list()], pl.String)

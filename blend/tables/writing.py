@@ -13,6 +13,7 @@ import polars as pl
 
 from base_models.core.errors import BlendError
 from blend.storage.atomic import replacing
+from blend.tables.formulas import without_formulas
 from blend.tables.workbook import flat, write_workbook
 
 Writer = Callable[[Path, Iterator[pl.DataFrame]], None]
@@ -23,25 +24,35 @@ def write_table(
     frames: pl.DataFrame | Iterable[pl.DataFrame],
     *,
     inputs: Iterable[object] = (),
+    say: Callable[[str], None] | None = None,
 ) -> int:
     """Write the frames one after another, whole or not at all, and return the number of rows.
 
     A bad extension, or a path that is one of `inputs`, is refused before any frame is asked for.
+    `say` is told once if cells had to be marked as text for spreadsheets.
     """
     path = Path(path).expanduser()
     writer = writer_for(path)
-    heights = []
+    is_text = path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+    n_rows, marked = 0, False
 
-    def counted() -> Iterator[pl.DataFrame]:
+    def prepared() -> Iterator[pl.DataFrame]:
+        nonlocal n_rows, marked
+        frame = None
         for frame in [frames] if isinstance(frames, pl.DataFrame) else frames:
-            heights.append(frame.height)
+            n_rows += frame.height
+            if is_text:
+                frame, changed = without_formulas(flat(frame))
+                marked |= changed
             yield frame
-        if not heights:
+        if frame is None:
             yield pl.DataFrame()
 
     with replacing(path, inputs) as temporary:
-        writer(temporary, counted())
-    return sum(heights)
+        writer(temporary, prepared())
+    if marked and say:
+        say(f"Cells of {path} that look like formulas were written as text, with ' in front.")
+    return n_rows
 
 
 def writer_for(path: Path) -> Writer:
@@ -60,14 +71,14 @@ def _write_text(path: Path, frames: Iterator[pl.DataFrame], separator: str, pack
         with file:
             for number, frame in enumerate(frames):
                 buffer = io.BytesIO()  # Through Python's own write, a full disk is a plain OSError.
-                flat(frame).write_csv(buffer, include_header=number == 0, separator=separator)
+                frame.write_csv(buffer, include_header=number == 0, separator=separator)
                 file.write(buffer.getbuffer())
 
 
 def _write_json_lines(path: Path, frames: Iterator[pl.DataFrame]) -> None:
     with path.open("wb") as file:
         for frame in frames:
-            file.write(frame.write_ndjson().encode())
+            file.write(flat(frame, keep_nested=True).write_ndjson().encode())
 
 
 def _write_parquet(path: Path, frames: Iterator[pl.DataFrame]) -> None:

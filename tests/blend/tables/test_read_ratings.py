@@ -79,7 +79,7 @@ def test_values_that_contradict_the_default_order(tmp_path, order):
         }
 
 
-@pytest.mark.parametrize("value", ["NaN", "inf", "n/a", "four", "1e99", '"1,250"'])
+@pytest.mark.parametrize("value", ["inf", "-inf", "four", "1e99", '"1,250"'])
 @pytest.mark.parametrize("block_size", [25, 1 << 20])
 def test_bad_rating_names_file_line_and_value(tmp_path, monkeypatch, value, block_size):
     monkeypatch.setattr(text, "BLOCK_SIZE", block_size)
@@ -88,10 +88,27 @@ def test_bad_rating_names_file_line_and_value(tmp_path, monkeypatch, value, bloc
         read_ratings(path)
 
 
-def test_nan_in_a_frame_stops_and_null_is_skipped():
-    with pytest.raises(BlendError, match="row 1: the rating nan"):
-        read_ratings(pd.DataFrame({"user": [1, 2], "item": [1, 1], "rating": [1, np.nan]}))
-    assert read_ratings([(1, 1, 1), (2, 1, None)]).summary["skipped"] == 1
+@pytest.mark.parametrize("blank", ["", "NA", " n/a", "NaN", "null", "<NA>", None, np.nan])
+def test_blank_ratings_are_skipped_and_counted(tmp_path, blank):
+    pairs, y = {"user": [1, 2, 3], "item": [1, 1, 1]}, [1.5, blank, 2.5]
+    path = saved(tmp_path, f"user,item,rating\n1,1,1.5\n2,1,{blank}\n3,1,2.5\n")
+    for source, target in (path, None), (pd.DataFrame(pairs | {"rating": y}), None), (pairs, y):
+        table = read_ratings(source, y=target)
+        assert (table.ratings.values.tolist(), table.skipped) == ([1.5, 2.5], 1)
+
+
+@pytest.mark.parametrize(
+    "content", ["", "\n", "[]", "user,item,rating\n", "user,item,rating\n1,2,\n1,3,NA\n"]
+)
+def test_an_empty_table_when_allowed(tmp_path, content):
+    old, path = read_ratings([(5, 6, 1), (5, 7, 2)]), saved(tmp_path, content)
+    with pytest.raises(BlendError, match=r"empty|no ratings"):
+        read_ratings(path)
+    for known in {}, {"users": old.users, "remembered": old.columns, "trained": old.ratings.values}:
+        table = read_ratings(path, allow_empty=True, **known)
+        assert (len(table.ratings), len(table.users)) == (0, 1 + bool(known))
+        assert json.loads(json.dumps(table.summary))["scale"] is None
+        assert table.describe().startswith("No ratings")
 
 
 @pytest.mark.parametrize(("cell", "message"), [("", "is empty"), (" ", "is empty"), ("9.78E+12", "rounded")])

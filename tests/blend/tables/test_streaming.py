@@ -1,15 +1,18 @@
 """Pairs in, tables out."""
 
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from reading import saved
 
 from base_models import NO_TIME
 from base_models.core.errors import BlendError
-from blend.tables import Columns, parse_numbers, read_batches, read_table, text, typed_files, write_table
+from blend.tables import Columns, read_batches, read_table, text, typed_files, write_table
 
 ENDINGS = ["csv", "tsv", "csv.gz", "parquet", "jsonl", "xlsx"]
 FRAME = pl.DataFrame(
@@ -70,11 +73,7 @@ def test_ratings_when_asked_for(tmp_path):
 def test_prediction_files(tmp_path):
     table = read_table(saved(tmp_path, "row,0\n007,1.25\n8,oops\n"))
     assert table["row"].to_list() == ["007", "8"]
-    assert parse_numbers(table["0"][:1], "a.csv").tolist() == [1.25]
-    with pytest.raises(BlendError, match=r"a\.csv, line 3.*'oops'"):
-        parse_numbers(table["0"], "a.csv")
-    with pytest.raises(BlendError, match=r"row 2.*empty"):
-        parse_numbers(pl.Series([1.0, None]), "a.parquet")
+    assert table["0"].to_list() == ["1.25", "oops"]
 
 
 def failing():
@@ -111,3 +110,34 @@ def test_workbook_holds_no_formula_or_link(tmp_path):
 def test_lists_are_written_as_json(tmp_path):
     write_table(tmp_path / "out.csv", pl.DataFrame({"user": [1], "helpful": [[2, 3]]}))
     assert read_table(tmp_path / "out.csv").row(0) == ("1", "[2, 3]")
+
+
+def test_long_decimal_keeps_its_digits_in_a_workbook(tmp_path):
+    write_table(tmp_path / "out.xlsx", pl.DataFrame({"user": [Decimal("12345678901234567890"), Decimal(7)]}))
+    assert read_table(tmp_path / "out.xlsx")["user"].to_list() == ["12345678901234567890", "7"]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_formulas_are_written_as_text(tmp_path, dtype):
+    formulas = ["=HYPERLINK(A1)", "@SUM(A1)", "-2+3", "+A1*2", " =A1", "-cmd|x!A0", "'=A1"]
+    plain = ["-Xy3_a", "--a-b", "@ann", "-2", "+4.5", "-1e-5", "-", "a=b", "'tis"]
+    path, said = tmp_path / "out.csv", []
+    frame = pl.DataFrame({"=A1": formulas + plain, "n": -1.5}, schema_overrides={"=A1": dtype})
+    write_table(path, frame.iter_slices(2), say=said.append)
+    cells = [line.rpartition(",")[0] for line in path.read_text().splitlines()]
+    assert cells == ["'" + cell for cell in ["=A1", *formulas]] + plain
+    assert read_table(path)["=A1"].to_list() == formulas + plain
+    write_table(path, pl.DataFrame({"id": plain}), say=said.append)
+    assert len(said) == 1
+
+
+@given(cells=st.lists(st.text("'=-+@a1(\t", min_size=1, max_size=4), min_size=1, max_size=6))
+def test_any_cell_survives_two_round_trips(tmp_path_factory, cells):
+    frame = pl.DataFrame({"user": "1", "item": cells})
+    for ending in "csv", "tsv":
+        path = tmp_path_factory.mktemp("out") / f"out.{ending}"
+        write_table(path, frame)
+        written = path.read_bytes()
+        assert read_table(path).equals(frame)
+        write_table(path, read_table(path))
+        assert path.read_bytes() == written

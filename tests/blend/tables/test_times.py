@@ -8,7 +8,7 @@ from reading import saved
 
 from base_models import NO_TIME
 from base_models.core.errors import BlendError
-from blend.tables import Columns, read_batches, text
+from blend.tables import Columns, read_batches, read_ratings, text
 
 MIDNIGHT = 1_581_552_000  # 13 February 2020
 EVENING = MIDNIGHT + 18 * 3600 + 30 * 60
@@ -95,3 +95,11 @@ def test_a_time_that_does_not_fit_is_refused(cells):
 def test_written_dates_come_back(moments, pattern):
     cells = pl.Series([datetime.fromtimestamp(moment, UTC).strftime(pattern) for moment in moments])
     assert times_of(cells, date_order="day-first") == moments
+
+
+def test_years_are_years_and_other_small_numbers_an_order():
+    assert times_of([1970, "2020"]) == times_of(["1970-01-01", "2020-01-01"])
+    table = read_ratings({"user": [1, 1], "item": [1, 2], "rating": [1, 2], "time": [3, 2500]})
+    assert (table.ratings.times.tolist(), table.summary["time_span"]) == ([3, 2500], None)
+    assert "no dates but an order" in table.describe()
+    assert times_of([2020], table.columns) + times_of([43874], table.columns) == [2020, 43874]
