@@ -52,9 +52,7 @@ def read_attributes(source: Source, encoding: str | None = None) -> Attributes:
     key = frame.columns[0]
     frame = frame.with_columns(canonical_ids(frame[key])).drop_nulls(key).unique().sort(key)
     if frame.width < 2 or frame.is_empty():
-        raise BlendError(
-            f"Found no attributes in {first.origin}. It needs rows with an id first, then others."
-        )
+        raise BlendError(f"Found no attributes in {first.origin}. It needs an id first, then other columns.")
     if (repeated := frame[key].is_duplicated()).any():
         raise BlendError(
             f"In {first.origin} the id {frame[key].filter(repeated)[0]!r} has several rows that differ. "
@@ -69,9 +67,7 @@ def read_attributes(source: Source, encoding: str | None = None) -> Attributes:
             f"Found no usable attribute in {first.origin}: every column is constant, empty or free text. "
             "Give numbers, dates, categories or a|b lists."
         )
-    return Attributes(
-        frame[key], [feature.name for feature in features], _stack(features, len(frame)), titles
-    )
+    return Attributes(frame[key], [each.name for each in features], _stack(features, len(frame)), titles)
 
 
 def _best_supported(features: list[Feature]) -> list[Feature]:

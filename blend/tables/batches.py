@@ -40,13 +40,10 @@ def read_batches(
     batch_rows: int = 1 << 18,
 ) -> Iterator[Batch]:
     """The rows of `source` in order, at most `batch_rows` at a time. No rows give one empty batch."""
-    reader = Reader(source, columns, remembered, need_rating)
+    reader = Reader(source, columns, remembered or AUTOMATIC, need_rating)
     titles: dict[str, str] = {name: role for role, name in reader.names.items()}
     for chunk in reader.chunks(batch_rows):
-        rows = chunk.frame
-        if not chunk.headed:
-            rows = rows.clone()
-            rows.columns = [titles.get(name, name) for name in rows.columns]
+        rows = chunk.frame if chunk.headed else chunk.frame.rename(titles)
         ids = reader.cells(chunk, "user"), reader.cells(chunk, "item")
         values, times = reader.ratings(chunk) if need_rating else None, reader.times(chunk)
         yield Batch(rows, *ids, times, values, chunk.progress, reader.columns, columns.name_both_ids)

@@ -6,7 +6,6 @@ import polars as pl
 from base_models.core.arrays import Codes
 from base_models.core.errors import BlendError
 from blend.tables.chunk import Locate, first_true
-from blend.tables.growing import GrowingArray
 from blend.tables.ids import as_text, canonical_ids, without_point
 from blend.tables.vocabulary import Vocabulary
 
@@ -23,12 +22,11 @@ class IdCoder:
 
     def __init__(self, role: str) -> None:
         self._role = role
-        self._codes = GrowingArray(np.int32)
+        self._codes = bytearray()
         self._categories = pl.Categories.random()
         self._dtype = pl.Categorical(self._categories)
         self._keep_alive = pl.Series(dtype=self._dtype)  # polars forgets categories that no series uses.
-        self._n_checked = 0
-        self._integers = True
+        self._n_checked, self._integers = 0, True
 
     def add(self, ids: pl.Series, locate: Locate) -> None:
         if ids.is_empty():
@@ -43,11 +41,11 @@ class IdCoder:
             numbers = text.cast(self._dtype).to_physical().to_numpy().view(np.int32)
             self._check_new(text, numbers, locate)
             codes = ~numbers
-        self._codes.append(codes)
+        self._codes += codes.data
 
     def finish(self, known: Vocabulary | None) -> tuple[Vocabulary, Codes]:
         """The vocabulary, which extends `known`, and each row's code in it."""
-        codes, others = self._codes.array, self._categories.to_series()
+        codes, others = np.frombuffer(self._codes, np.int32), self._categories.to_series()
         n_small = int(codes.max(initial=-1)) + 1
         final = np.zeros(n_small + len(others), np.int32)
         final[codes] = 1  # Negative codes count from the end.

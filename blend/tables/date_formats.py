@@ -51,11 +51,8 @@ def format_of(example: str, order: DateOrder | None) -> str | None:
 
     pattern = _TOKEN.sub(directive, text)
     # Any other word, such as the zone EST, would be passed over as if it meant nothing.
-    return (
-        None
-        if re.search("[A-Za-z]{2}", re.sub(r"%[.#]?\w|UTC|GMT|(?<=%d)(st|nd|rd|th)", " ", pattern))
-        else pattern
-    )
+    rest = re.sub(r"%[.#]?\w|UTC|GMT|(?<=%d)(st|nd|rd|th)", " ", pattern)
+    return None if re.search("[A-Za-z]{2}", rest) else pattern
 
 
 def _clock_format(clock: re.Match[str]) -> str:

@@ -22,15 +22,8 @@ MAX_COLUMNS = 50_000
 _MAX_BLOCK_CELLS = 20_000_000
 _UNUSED = "\x1f"
 # In order of trust: a file with semicolons may hold decimal commas, and any file may hold spaces.
-_FORMATS = {
-    "::": "text separated by ::",
-    "\t": "TSV",
-    ";": "CSV with semicolons",
-    ",": "CSV",
-    "|": "text separated by |",
-    " ": "text separated by spaces",
-    _UNUSED: "text",
-}
+_SEPARATORS = ("::", "\t", ";", ",", "|", " ", _UNUSED)
+_FORMATS = {"\t": "TSV", ";": "CSV with semicolons", ",": "CSV", " ": "text separated by spaces"}
 
 
 @dataclass(frozen=True)
@@ -68,44 +61,38 @@ class Dialect:
             if frame is None:
                 frame = pl.DataFrame(list(self._rows(text, len(names), origin, line)), schema, orient="row")
         except BlendError:
-            if not (quoted and self.separator == "\t" and self._rows_are_lines(text, len(names))):
+            if not (quoted and self.separator == "\t" and self._lines_are_rows(text, len(names))):
                 raise
-        if frame is None or (
-            quoted
-            and text.count("\n") > len(frame) - (text[-1] != "\n")
-            and self._rows_are_lines(text, len(names))
-        ):
+        spans_lines = quoted and frame is not None and text.count("\n", 0, -1) >= len(frame)
+        if frame is None or (spans_lines and (self._lines_are_rows(text, len(names)) or _holds_rows(frame))):
             return replace(self, quoting=False).parse(block, names, origin, line)
         if "'" in text and re.search(r"'\s*[-=+@\t\n]", text):
             frame = pl.DataFrame(list(map(unescaped, frame)))
         end = line + frame.height
         numbers: range | np.ndarray = range(line, end)
-        if quoted and text.count("\n") > frame.height:
+        if spans_lines:
             breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series().to_numpy()
             numbers, end = np.arange(line, end) + breaks.cumsum(dtype=int) - breaks, end + int(breaks.sum())
-        chunk = Chunk(frame, origin, _FORMATS[self.separator], numbers, "line", progress=block.progress)
-        return chunk.without_blank_rows(), end
+        kind = _FORMATS.get(self.separator, f"text separated by {self.separator}")
+        return Chunk(frame, origin, kind, numbers, "line", progress=block.progress).without_blank_rows(), end
 
-    def _rows_are_lines(self, text: str, width: int) -> bool:
+    def _lines_are_rows(self, text: str, width: int) -> bool:
         """Whether each line is a whole row, so that quotes are mere characters."""
         return width > 1 and all(row.count(self._byte) == width - 1 for row in text.split("\n") if row)
 
     def _tidy(self, text: str) -> str:
         if self.separator == "::":
             return text.replace("::", _UNUSED)
-        if self.separator == " " and (
-            text[:1] == " " or any(gap in text for gap in ("  ", "\t", " \n", "\n "))
-        ):
+        if self.separator == " " and any(gap in "\n" + text for gap in ("  ", "\t", " \n", "\n ")):
             return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
         return text
 
     def _parse_fast(self, text: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame | None:
         # The added header fixes the width, and keeps polars from taking a first id `x^2` for zlib's mark.
         header = self._byte.join(map(str, range(len(schema))))
+        content = f"{header}\n{text}".encode()
         try:
-            frame = pl.read_csv(
-                f"{header}\n{text}".encode(), infer_schema=False, separator=self._byte, quote_char=self._quote
-            )
+            frame = pl.read_csv(content, infer_schema=False, separator=self._byte, quote_char=self._quote)
         except pl.exceptions.PolarsError:
             return None
         frame.columns = list(schema)
@@ -135,13 +122,13 @@ class Dialect:
             ) from None
 
     def _reader(self, text: str, strict: bool) -> Any:
-        return csv.reader(
-            io.StringIO(text),
-            delimiter=self._byte,
-            quoting=csv.QUOTE_MINIMAL if self._quote else csv.QUOTE_NONE,
-            skipinitialspace=True,
-            strict=strict,
-        )
+        style: dict[str, Any] = {"delimiter": self._byte, "quotechar": self._quote, "skipinitialspace": True}
+        return csv.reader(io.StringIO(text), strict=strict, **style)
+
+
+def _holds_rows(frame: pl.DataFrame) -> bool:
+    """Whether a cell has swallowed lines of tab-separated cells."""
+    return any(cells.str.contains(r"\n.*\t.*\t").any() for cells in frame)
 
 
 def read_delimited(first: Block, rest: Iterator[Block], origin: str, expected: Expected) -> Iterator[Chunk]:
@@ -154,9 +141,8 @@ def read_delimited(first: Block, rest: Iterator[Block], origin: str, expected: E
     names = unescaped(pl.Series(start.names)).to_list()
     # R gives the column of row names no name, not even an empty one.
     labels = [row[0] for row in rows[start.skip :] if len(row) == len(names) + 1 and row[-1]]
-    if len(set(labels)) == len(rows) - start.skip > 1 and (
-        lines[-1].startswith('"') or labels == [str(number + 1) for number in range(max(len(labels), 20))]
-    ):
+    counted = labels == [str(number + 1) for number in range(max(len(labels), 20))]
+    if len(set(labels)) == len(rows) - start.skip > 1 and (counted or lines[-1].startswith('"')):
         names = distinct_names(["", *names])
     body = first._replace(text=first.text[sum(map(len, lines[: start.skip])) :])
     line = start.skip + 1
@@ -166,7 +152,7 @@ def read_delimited(first: Block, rest: Iterator[Block], origin: str, expected: E
 
 
 def _find_dialect(lines: list[str], expected: Expected) -> Dialect:
-    dialects = [Dialect(separator) for separator in _FORMATS if separator != " " or not expected.one_column]
+    dialects = [Dialect(mark) for mark in _SEPARATORS if mark != " " or not expected.one_column]
     lines = [line for line in lines if line.strip()][:50]
     shares = {}
     for dialect in dialects:

@@ -15,9 +15,7 @@ from urllib.parse import unquote
 from base_models.core.errors import BlendError
 
 _PUBLISHED = (r"mv_\d+\.txt", r"combined_data_\d\.txt", r"u\.data", r"ratings?\.(csv|dat|tsv|parquet)")
-_SPLIT = re.compile(
-    r"(?<![a-z])(?:split|train|test|val|valid|validation|dev|eval|holdout)(?:ing)?(?:=[^/]*|(?![a-z]))"
-)
+_SPLIT = r"(?<![a-z])(?:split|train|test|val(?:id)?|dev|eval|holdout)(?:ing|ation)?(?:=[^/]*|(?![a-z]))"
 _NOT_DATA = re.compile(r"(^|/)([._]|readme|licen[cs]e)|\.(md|crc|pdf|html)$", re.IGNORECASE)
 
 
@@ -80,7 +78,7 @@ def _choose(folder: Path, parts: list[Part]) -> list[Part]:
     names = _delta_files(folder, by_name) if is_delta else [n for n in by_name if not _NOT_DATA.search(n)]
     if not names:
         raise BlendError(f"{folder} holds no table.")
-    names.sort(key=_in_number_order)
+    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     files = {name: PurePosixPath(name).name.lower() for name in names}
     for pattern in _PUBLISHED:
         if found := [name for name in names if re.fullmatch(pattern, files[name])]:
@@ -88,7 +86,7 @@ def _choose(folder: Path, parts: list[Part]) -> list[Part]:
             break
     # Parts differ only in numbers, hashes and `key=value` folders; train and test must not be joined.
     shapes = {re.sub(r"[^/]*=[^/]*/|[0-9a-f-]{8,}|[\d_ ()-]|\.(gz|snappy|zstd)", "", name) for name in names}
-    if (len(shapes) > 1 and not is_delta) or len({tuple(_SPLIT.findall(name.lower())) for name in names}) > 1:
+    if (len(shapes) > 1 and not is_delta) or len({str(re.findall(_SPLIT, n.lower())) for n in names}) > 1:
         listed = ", ".join(names if len(names) <= 5 else [*names[:3], "...", *names[-2:]])
         raise BlendError(f"{folder} holds several tables ({listed}). Give the path of one.")
     return [by_name[name] for name in names]
@@ -97,25 +95,17 @@ def _choose(folder: Path, parts: list[Part]) -> list[Part]:
 def _delta_files(folder: Path, parts: dict[str, Part]) -> list[str]:
     """The files that the log has added and not removed. Removed ones stay on disk until a vacuum."""
     logs = sorted(name for name in parts if re.search(r"_delta_log/\d{20}\.json$", name))
+    usable = bool(logs) and [int(log[-25:-5]) for log in logs] == list(range(len(logs)))
     live: dict[str, bool] = {}
-    try:
-        for log in logs:
-            for action in map(json.loads, parts[log].start(-1).splitlines()):
-                for kind in action.keys() & {"add", "remove"}:
-                    name = log.rpartition("_delta_log/")[0] + unquote(action[kind]["path"])
-                    live[name] = kind == "add"
-                    if action[kind].get("deletionVector"):
-                        logs = []
-    except (ValueError, KeyError):
-        logs = []
+    for log in logs:
+        for action in map(json.loads, parts[log].start(-1).splitlines()):
+            for kind in action.keys() & {"add", "remove"}:
+                live[log.rpartition("_delta_log/")[0] + unquote(action[kind]["path"])] = kind == "add"
+                usable &= not action[kind].get("deletionVector")
     names = [name for name in live if live[name]]
-    if not logs or [int(log[-25:-5]) for log in logs] != list(range(len(logs))) or set(names) - set(parts):
+    if not usable or set(names) - set(parts):
         raise BlendError(
             f"{folder} is not one Delta table with its whole log, all its files and no deletion vectors. "
             "Export the table as Parquet."
         )
     return names
-
-
-def _in_number_order(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

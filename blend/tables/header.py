@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_high
+from typing import NamedTuple
 
 from base_models.core.errors import BlendError
 from blend.tables.names import ROLES, distinct_names, plain, role_of
@@ -32,8 +33,7 @@ class Expected:
         return len(cell) < 100 and (plain(cell) in self.names or role_of(cell) is not None)
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(NamedTuple):
     """The number of rows above the data, and the columns' names."""
 
     skip: int
@@ -104,16 +104,9 @@ def _numbers_the_columns(first: Row, body: Sequence[Row], origin: str) -> bool:
 def _is_header(first: Row, body: Sequence[Row], expected: Expected) -> bool:
     if first and (expected.knows(first[0]) or plain(first[0]) == "id"):
         return True
-    if (
-        len(set(filled(first[1:]))) == len(first) - 1 > 2
-        and not first[0]
-        and all(filled(r[:1]) for r in body)
-    ):
+    if len(set(filled(first[1:]))) == len(first) - 1 > 2 and not first[0] and all(r and r[0] for r in body):
         return True  # Row labels have no name, and the other names may be numbers.
     if any(map(is_value, first)):
         return False
-    for position, name in enumerate(first):
-        below = filled([row[position] for row in body if position < len(row)])
-        if name.strip() and below and all(map(is_value, below)):
-            return True
-    return False
+    columns = (filled([row[n] for row in body if n < len(row)]) for n, c in enumerate(first) if c.strip())
+    return any(below and all(map(is_value, below)) for below in columns)

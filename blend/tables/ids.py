@@ -69,11 +69,8 @@ def without_point(ids: pl.Series) -> pl.Series:
             f"The id {values[rounded][0]:.0f} is stored as a float, which has lost its last digits. "
             "Load the ids as text or as integers."
         )
-    return (
-        ids.fill_nan(None)
-        if (np.abs(values - np.rint(values)) > 0).any()
-        else ids.cast(pl.Int64, strict=False)
-    )
+    has_fractions = (np.abs(values - np.rint(values)) > 0).any()
+    return ids.fill_nan(None) if has_fractions else ids.cast(pl.Int64, strict=False)
 
 
 def _respell(text: str) -> str:
@@ -82,10 +79,7 @@ def _respell(text: str) -> str:
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
         return whole[1]
     # numpy saves 196 as 1.960000e+02. With fewer decimals than the exponent, digits have been lost.
-    if (
-        (parts := _WITH_EXPONENT.fullmatch(text))
-        and len(parts[1]) >= int(parts[2])
-        and float(text).is_integer()
-    ):
+    parts = _WITH_EXPONENT.fullmatch(text)
+    if parts and len(parts[1]) >= int(parts[2]) and float(text).is_integer():
         return str(int(float(text)))
     return text

@@ -44,7 +44,8 @@ def assign_by_position(
     if open_roles:
         if rest and "rating" not in found and not (undated and holds_times(frame[rest[0]])):
             found["rating"] = rest[0]
-        _check_values(chunk, {role: name for role, name in found.items() if role not in given}, need_rating)
+        guessed = {role: name for role, name in found.items() if role not in given}
+        _check_values(chunk, guessed, need_rating, usual=remembered.get("rating") == "3")
     return found
 
 
@@ -64,7 +65,8 @@ def _as_remembered(
     return found if "user" in found and "item" in found else {}
 
 
-def _check_values(chunk: Chunk, guessed: dict[Role, str], need_rating: bool) -> None:
+def _check_values(chunk: Chunk, guessed: dict[Role, str], need_rating: bool, usual: bool) -> None:
+    """If the order is the `usual` one from training, few small ids are no reason to doubt it."""
     ids = [name for role, name in guessed.items() if role in ("user", "item")]
     numbers = {name: _sample_numbers(chunk.frame[name]) for role, name in guessed.items() if role != "time"}
     for name in ids:
@@ -84,7 +86,7 @@ def _check_values(chunk: Chunk, guessed: dict[Role, str], need_rating: bool) -> 
     if not like_ids or len(chunk) < 20:
         return
     for other in ids:
-        if len(np.unique(numbers[other])) > 1 and np.abs(numbers[other]).max() <= 10:
+        if not usual and len(np.unique(numbers[other])) > 1 and np.abs(numbers[other]).max() <= 10:
             raise _contradiction(chunk, other, "looks more like ratings than ids")
         if not need_rating and np.array_equal(_sample_numbers(chunk.frame[other].head(20)), np.arange(20)):
             raise _contradiction(chunk, other, "looks like row numbers")

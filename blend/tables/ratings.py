@@ -17,18 +17,19 @@ from blend.tables.chunk import Chunk, EmptyTableError
 from blend.tables.coding import IdCoder
 from blend.tables.columns import AUTOMATIC, Columns
 from blend.tables.frames import to_series
-from blend.tables.growing import GrowingArray
 from blend.tables.names import ROLES
 from blend.tables.numbers import parse_ratings
 from blend.tables.rating_values import check_rating_values
 from blend.tables.reader import Reader
 from blend.tables.sources import Source
+from blend.tables.times import FIRST_LIKELY_TIME
 from blend.tables.vocabulary import Vocabulary
 
 MAX_RATINGS = 2**31 - 1
 _BYTES_PER_RATING = 62  # The columns as read, sorted, and without repeats.
 _CHUNK_ROWS = 1 << 21
 _FILES_NAMED = 10
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,9 @@ class RatingTable:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        ratings, span = self.ratings, None if self.columns.ordinal_time else self.ratings.time_span
+        ratings, span = self.ratings, self.ratings.time_span
+        if span and self.columns.ordinal_time and span[1] < FIRST_LIKELY_TIME:
+            span = None
         return {
             "ratings": len(ratings),
             "users": int(np.count_nonzero(ratings.user_counts)),
@@ -60,7 +63,7 @@ class RatingTable:
             "duplicates": self.duplicates,
             "skipped": self.skipped,
             "undated": int(np.count_nonzero(ratings.times == NO_TIME)),
-            "time_span": span and [_iso(seconds) for seconds in span],
+            "time_span": span and [(_EPOCH + timedelta(seconds=seconds)).isoformat() for seconds in span],
         }
 
     def describe(self) -> str:
@@ -70,10 +73,8 @@ class RatingTable:
             return f"No ratings; {self.skipped:,} empty or unrated rows skipped."
         found = "{ratings:,} ratings from {scale[0]:g} to {scale[1]:g} by {users:,} users of {items:,} items"
         dates = f"{span[0][:10]} to {span[1][:10]}" if span else "no dates"
-        dates += " but an order" * self.columns.ordinal_time
-        columns = [
-            f"{role} = {'column ' * name.isdecimal()}{name}" for role, name in self.columns.given().items()
-        ]
+        dates += " but an order" * (self.columns.ordinal_time and not span)
+        columns = [f"{role} = {'column ' * n.isdecimal()}{n}" for role, n in self.columns.given().items()]
         markers = "".join(f" or {marker:g}" for marker in self.columns.markers)
         counts = {
             "repeated pairs dropped (the newest stays)": self.duplicates,
@@ -117,6 +118,7 @@ def read_ratings(
     Raises:
         BlendError: If the table is damaged, too large or open to two readings, or a value is no rating.
     """
+    remembered = remembered or AUTOMATIC
     try:
         reader = Reader(source, columns, remembered, need_rating=y is None, ordered=y is not None)
     except EmptyTableError:
@@ -126,10 +128,9 @@ def read_ratings(
     _check_size(reader.first)
     target = None if y is None else _target(y)
     user_coder, item_coder = IdCoder("user"), IdCoder("item")
-    values, times = GrowingArray(np.float32), GrowingArray(np.int64)
+    values, times = bytearray(), bytearray()  # These grow in place, with no second copy in memory.
     files: dict[str, None] = {}
     n_rows = n_kept = 0
-
     for chunk in reader.chunks(_CHUNK_ROWS):
         start, n_rows = n_rows, n_rows + len(chunk)
         files[chunk.file] = None
@@ -139,19 +140,20 @@ def read_ratings(
         if (empty := np.isnan(rated)).any():
             chunk, rated = chunk.filter(to_series(~empty)), rated[~empty]
         n_kept += len(chunk)
-        values.append(rated)
-        times.append(reader.times(chunk))
+        values += rated.data
+        times += reader.times(chunk).data
         user_coder.add(reader.cells(chunk, "user"), chunk.locate)
         item_coder.add(reader.cells(chunk, "item"), chunk.locate)
     if target is not None and len(target) != n_rows:
         raise BlendError(f"X has {n_rows:,} rows but y has {len(target):,}.")
     if not n_kept and not allow_empty:
         raise BlendError(f"There are no ratings in {reader.first.origin}{': all are empty' * (n_rows > 0)}.")
-    check_rating_values(values.array, reader.columns, reader.first.origin if y is None else "y", trained)
+    rated = np.frombuffer(values, np.float32)
+    check_rating_values(rated, reader.columns, reader.first.origin if y is None else "y", trained)
     users, user_codes = user_coder.finish(users)
     items, item_codes = item_coder.finish(items)
-    pairs = Pairs.of(user_codes, item_codes, times.array)
-    ratings = Ratings.build(pairs, values.array, len(users), len(items))
+    pairs = Pairs.of(user_codes, item_codes, np.frombuffer(times, np.int64))
+    ratings = Ratings.build(pairs, rated, len(users), len(items))
     counts, read = (n_kept - len(ratings), n_rows - n_kept), tuple(filter(None, files))
     return RatingTable(ratings, users, items, reader.columns, reader.first.format, *counts, read)
 
@@ -169,12 +171,6 @@ def _check_size(first: Chunk) -> None:
     """Refuse at the first chunk what the whole table would turn out to be."""
     expected = int(len(first) / first.progress) if len(first) else 0
     if expected > MAX_RATINGS:
-        raise BlendError(
-            f"There are about {expected:,} rows in {first.origin}; the limit is {MAX_RATINGS:,}."
-        )
+        raise BlendError(f"{first.origin} has about {expected:,} rows; the limit is {MAX_RATINGS:,}.")
     if expected > _CHUNK_ROWS:
         require_memory(expected * _BYTES_PER_RATING, f"Reading about {expected:,} rows from {first.origin}")
-
-
-def _iso(seconds: int) -> str:
-    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)).isoformat()

@@ -25,14 +25,8 @@ class Reader:
     """Finds the columns from the first chunk, and then reads every chunk the same way."""
 
     def __init__(
-        self,
-        source: Source,
-        options: Columns,
-        remembered: Columns | None,
-        need_rating: bool,
-        ordered: bool = False,
+        self, source: Source, options: Columns, remembered: Columns, need_rating: bool, ordered: bool = False
     ) -> None:
-        remembered = remembered or Columns()
         known = [*options.given().values(), *remembered.given().values()]
         self._source = source
         names = frozenset(plain(name) for name in known if not name.isdecimal()) - {NO_COLUMN, ""}
@@ -57,11 +51,9 @@ class Reader:
             return False
         self._chunks, self.first, self.names = chunks, next(chunks), {role: role for role in ROLES[:3]}
         # A matrix with no empty cell has to fill its gaps with something.
-        if self._options.unrated is None and len(self.first) >= len(wide) * (wide.frame.width - 1):
-            levels, counts = np.unique(self.ratings(self.first), return_counts=True)
-            self._options = replace(
-                self._options, unrated=0 if heap_of_zeros(levels.astype(float), counts) else None
-            )
+        full = self._options.unrated is None and len(self.first) >= len(wide) * (wide.frame.width - 1)
+        if full and heap_of_zeros(*np.unique(self.ratings(self.first).astype(float), return_counts=True)):
+            self._options = replace(self._options, unrated=0)
         return True
 
     def chunks(self, most_rows: int) -> Iterator[Chunk]:
@@ -77,15 +69,12 @@ class Reader:
     @property
     def columns(self) -> Columns:
         """What was understood, in the form that the options take."""
-        position = self.first.frame.get_column_index
-        found = {
-            role: name if self.first.headed else str(position(name) + 1) for role, name in self.names.items()
-        }
-        time = NO_COLUMN if self._undated else found.get("time")
-        roles = found["user"], found["item"], found.get("rating"), time, self._times.order
-        return Columns(
-            *roles, self._options.unrated, self._options.encoding, ordinal_time=self._times.ordinal
-        )
+        places = {name: str(n) for n, name in enumerate(self.first.frame.columns, 1) if not self.first.headed}
+        found = {role: places.get(name, name) for role, name in self.names.items()}
+        roles = found["user"], found["item"], found.get("rating")
+        time, order = NO_COLUMN if self._undated else found.get("time"), self._times.order
+        unrated, encoding = self._options.unrated, self._options.encoding
+        return Columns(*roles, time, order, unrated, encoding, ordinal_time=self._times.ordinal)
 
     def cells(self, chunk: Chunk, role: Role) -> pl.Series:
         return chunk.frame.get_column(self.names[role])

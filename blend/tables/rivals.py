@@ -1,7 +1,5 @@
 """Checking the columns that were chosen by their names against their values and their rivals."""
 
-import re
-
 import polars as pl
 
 from base_models.core.errors import BlendError
@@ -15,23 +13,18 @@ _SAMPLE_ROWS = 100_000
 
 def choose(chunk: Chunk, role: Role, free: list[str], found: dict[Role, str]) -> list[str]:
     """The columns among `free` that could have the role. `found` has the roles that come before it."""
-    names = candidates(role, free)
     if role == "time":
         return _times(chunk, free)
-    if not names or len(free) < 2:
+    if not (names := candidates(role, free)) or len(free) < 2:
         return names
     frame = chunk.frame.gather_every(len(chunk) // _SAMPLE_ROWS + 1)
     if role == "rating":
         return _ratings(frame, names, free, found)
     if len(names) > 1 or not plain(names[0]).endswith(("name", "title")):
         return names
-    ids = [name for name in free if re.search(r"(id|key|code)$", plain(name))]
-    ids = [
-        name for name in ids if frame[name].is_duplicated().any() and _determines(frame, name, names[0], 1.05)
-    ]
-    if own := [name for name in ids if names_id_of(role, name)]:
-        return own
-    return names + [name for name in ids if role == "item"]
+    ids = [n for n in free if plain(n).endswith(("id", "key", "code")) and frame[n].is_duplicated().any()]
+    ids = [name for name in ids if _determines(frame, name, names[0], 1.05)]
+    return [name for name in ids if names_id_of(role, name)] or names + ids * (role == "item")
 
 
 def check_author(chunk: Chunk, user: str, item: str) -> None:

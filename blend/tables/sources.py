@@ -1,5 +1,6 @@
 """Any source, as a stream of chunks. A file's format is told by its content, not by its name."""
 
+import json
 import os
 import re
 import zipfile
@@ -32,9 +33,7 @@ class Shaped(Protocol):
 Source: TypeAlias = str | os.PathLike[str] | Shaped | pl.LazyFrame | Sequence[Sequence[Any]]
 
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, pl.exceptions.PolarsError)
-_MATRIX_MARKET = re.compile(
-    r"%%MatrixMarket +matrix +coordinate +\w+ +general\s*(%.*\s*)*\d.*", re.IGNORECASE
-)
+_MATRIX_MARKET = re.compile(r"(?i)%%MatrixMarket +matrix +coordinate +\w+ +general\s*(%.*\s*)*\d.*")
 
 
 def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
@@ -42,26 +41,22 @@ def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
     if not isinstance(source, str | os.PathLike):
         yield chunk_in_memory(source)
         return
-    path, empty, any_rows = Path(source).expanduser(), None, False
+    path, last, any_rows = Path(source).expanduser(), None, False
     try:
         with parts_of(path) as parts:
             for chunk in _joined(parts, expected):
+                last, any_rows = chunk, any_rows or len(chunk) > 0
                 if len(chunk):
-                    any_rows = True
                     yield chunk
-                else:
-                    empty = chunk
     except UnicodeError:
-        raise BlendError(
-            f"{path} is not all in one known encoding. Name its own with --encoding, or save it as UTF-8."
-        ) from None
-    except (*_DAMAGE, pl.exceptions.PanicException) as error:
+        raise BlendError(f"{path} departs from its text encoding. Name one with --encoding.") from None
+    except (*_DAMAGE, json.JSONDecodeError, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0].rstrip(".") or "it is cut short"
         raise BlendError(f"Cannot read {path}: {reason}.") from None
     if any_rows:
         return
-    if empty is not None:
-        yield replace(empty, progress=1.0)
+    if last is not None:
+        yield replace(last, progress=1.0)
     elif expected.one_column:  # An empty list needs no header.
         yield Chunk(pl.DataFrame(schema={"id": pl.String}), str(path), "text", range(0))
     else:

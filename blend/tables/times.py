@@ -109,18 +109,14 @@ class TimeReader:
         pattern = format_of(text[0], self.order)
         if pattern is None:
             raise self._refusal(text, 0, locate)
-        seconds = _filled(_parse(text, pattern))
+        seconds = _parse(text, pattern).fill_null(NO_TIME).to_numpy()
         return np.where((seconds >= _EARLIEST) & (seconds <= _LATEST), seconds, NO_TIME)
 
     def _find_order(self, text: pl.Series, locate: Locate) -> DateOrder | None:
         matters = False
         for cells in chain([text], self._whole_column()):
-            fields = (
-                cells.cast(pl.String)
-                .unique(maintain_order=True)
-                .str.strip_chars()
-                .str.extract_groups(YEAR_LAST)
-            )
+            distinct = cells.cast(pl.String).unique(maintain_order=True)
+            fields = distinct.str.strip_chars().str.extract_groups(YEAR_LAST)
             first, second = (field.cast(pl.Int8, strict=False) for field in fields.struct.unnest())
             telling = (first > 12) ^ (second > 12)
             if telling.any():
@@ -137,7 +133,7 @@ class TimeReader:
         known = seconds.drop_nulls().to_numpy()
         if not _EARLIEST <= known.min() <= known.max() <= _LATEST:
             raise self._refusal(cells, first_true(~seconds.is_between(_EARLIEST, _LATEST)), locate)
-        return _filled(seconds)
+        return seconds.fill_null(NO_TIME).to_numpy().copy()
 
     def _refusal(self, cells: pl.Series, row: int, locate: Locate) -> BlendError:
         notation = self._unit or self.order
@@ -196,7 +192,3 @@ def _seconds(dates: pl.Series) -> pl.Series:
     if isinstance(dates.dtype, pl.Datetime):
         return ticks // {"ms": 10**3, "us": 10**6, "ns": 10**9}[dates.dtype.time_unit]
     return ticks * DAY
-
-
-def _filled(seconds: pl.Series) -> Longs:
-    return (seconds.fill_null(NO_TIME) if seconds.has_nulls() else seconds).to_numpy().copy()

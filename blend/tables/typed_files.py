@@ -25,9 +25,8 @@ MAX_WORKBOOK_CELLS = 10_000_000
 
 def read_parquet(part: Part) -> Iterator[Chunk]:
     source = part.path if part.path and part.path.suffix != ".gz" else part.start(-1)
-    if re.search(
-        rb"[-+]\d\d:[1-5]\d", base64.b64decode(pl.read_parquet_metadata(source).get("ARROW:schema", ""))
-    ):
+    types = base64.b64decode(pl.read_parquet_metadata(source).get("ARROW:schema", ""))
+    if re.search(rb"[-+]\d\d:[1-5]\d", types):
         # polars fails on a zone such as +05:30. Without Arrow's notes on types, the same times are in UTC.
         source = b"ARROW:unused".join(part.start(-1).rsplit(b"ARROW:schema", 1))
     scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
@@ -45,9 +44,7 @@ def read_parquet(part: Part) -> Iterator[Chunk]:
 
 def read_json_array(part: Part) -> Iterator[Chunk]:
     if len(text := first_characters(part, MAX_JSON_ARRAY + 2)) > MAX_JSON_ARRAY:
-        raise BlendError(
-            f"{part.name} is a JSON array of over {MAX_JSON_ARRAY:,} characters. Save it as JSON Lines."
-        )
+        raise BlendError(f"{part.name} is JSON of over {MAX_JSON_ARRAY:,} characters. Save it as JSON Lines.")
     frame = pl.read_json(text.encode(), infer_schema_length=None)
     yield Chunk(frame, part.name, "JSON", range(1, frame.height + 1), "record")
 
@@ -67,9 +64,7 @@ def _json_chunks(part: Part, schema: pl.Schema | None) -> Iterator[Chunk]:
         if not records:
             continue
         try:
-            frame = pl.read_ndjson(
-                "\n".join(records.values()).encode(), schema=schema, infer_schema_length=None
-            )
+            frame = pl.read_ndjson(text.encode(), schema=schema, infer_schema_length=None)
         except pl.exceptions.PolarsError:
             _refuse_bad_record(records, part.name)
             raise
@@ -83,9 +78,8 @@ def _refuse_bad_record(records: dict[int, str], origin: str) -> None:
         try:
             json.dumps(dict(json.loads(line)), allow_nan=False)
         except (ValueError, TypeError):
-            raise BlendError(
-                f"{origin}, line {number}: {line[:120]!r} is not a JSON object with finite numbers."
-            ) from None
+            problem = f"{line[:120]!r} is not a JSON object with finite numbers"
+            raise BlendError(f"{origin}, line {number}: {problem}.") from None
 
 
 def read_workbook(part: Part, expected: Expected) -> Iterator[Chunk]:
@@ -104,9 +98,7 @@ def read_workbook(part: Part, expected: Expected) -> Iterator[Chunk]:
     heads = {name: sheet.head(HEAD_ROWS).fill_null("").rows() for name, sheet in sheets.items()}
     named = [name for name, rows in heads.items() if named_header(rows, expected) is not None]
     if len(named) > 1:
-        raise BlendError(
-            f"{part.name} has tables on several sheets ({', '.join(named)}). Save one by itself."
-        )
+        raise BlendError(f"{part.name} has tables on several sheets ({', '.join(named)}). Save one alone.")
     name = named[0] if named else max(sheets, key=lambda name: sheets[name].height)
     if not any(cell.strip() for row in heads[name] for cell in row):
         raise EmptyTableError(f"{part.name} is empty.")

@@ -14,6 +14,7 @@ from blend.tables.ids import bytes_as_text
 
 MAX_ROWS = 1_048_575
 _MAX_TEXT = 32_767
+_DATE_FORMAT = "yyyy-mm-dd hh:mm:ss"
 _MAX_EXACT = 10**15  # Excel keeps 15 digits.
 
 
@@ -27,11 +28,7 @@ def flat(frame: pl.DataFrame, keep_nested: bool = False) -> pl.DataFrame:
 def write_workbook(path: Path, frames: Iterator[pl.DataFrame]) -> None:
     from xlsxwriter import Workbook
 
-    options = {
-        "constant_memory": True,
-        "nan_inf_to_errors": True,
-        "default_date_format": "yyyy-mm-dd hh:mm:ss",
-    }
+    options = {"constant_memory": True, "nan_inf_to_errors": True, "default_date_format": _DATE_FORMAT}
     with path.open("wb") as file, Workbook(file, options) as book:
         sheet = book.add_worksheet()
         n_rows = 0
@@ -54,9 +51,7 @@ def _write_row(sheet: Any, number: int, row: tuple[Any, ...]) -> None:
     for column, cell in enumerate(row):
         if isinstance(cell, str) or (isinstance(cell, int | Decimal) and abs(int(cell)) >= _MAX_EXACT):
             if len(text := str(cell)) > _MAX_TEXT:
-                raise BlendError(
-                    f"Row {number} has a text too long for a sheet. Write .csv or .parquet instead."
-                )
+                raise BlendError(f"Row {number} has a text too long for a sheet. Write .csv or .parquet.")
             if text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for markup.
                 sheet.write_rich_string(number, column, text[:1], text[1:2], text[2:])
             else:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, cast
 
 import polars as pl
 
@@ -57,22 +56,18 @@ def write_table(
 
 def writer_for(path: Path) -> Writer:
     """The writer for the format that the name ends in."""
-    writer = next((writer for ending, writer in _WRITERS.items() if path.name.lower().endswith(ending)), None)
-    if writer is None:
-        raise BlendError(
-            f"Cannot tell a format from the name {path}. End it with one of {', '.join(_WRITERS)}."
-        )
-    return writer
+    for ending, writer in _WRITERS.items():
+        if path.name.lower().endswith(ending):
+            return writer
+    raise BlendError(f"Cannot tell a format from the name {path}. End it with one of {', '.join(_WRITERS)}.")
 
 
 def _write_text(path: Path, frames: Iterator[pl.DataFrame], separator: str, packed: bool = False) -> None:
-    with path.open("wb") as raw:
-        file = cast(IO[bytes], gzip.GzipFile("", "wb", 1, raw, mtime=0)) if packed else raw
-        with file:
-            for number, frame in enumerate(frames):
-                buffer = io.BytesIO()  # Through Python's own write, a full disk is a plain OSError.
-                frame.write_csv(buffer, include_header=number == 0, separator=separator)
-                file.write(buffer.getbuffer())
+    with path.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) if packed else raw as file:
+        for number, frame in enumerate(frames):
+            buffer = io.BytesIO()  # Through Python's own write, a full disk is a plain OSError.
+            frame.write_csv(buffer, include_header=number == 0, separator=separator)
+            file.write(buffer.getbuffer())
 
 
 def _write_json_lines(path: Path, frames: Iterator[pl.DataFrame]) -> None:

@@ -74,6 +74,11 @@ def test_a_folder_is_the_time_only_if_it_alone_holds_dates(tmp_path):
         read_ratings(tmp_path / "d")
 
 
+def test_a_remembered_order_is_not_doubted(tmp_path):
+    path = saved(tmp_path, "".join(f"{n % 3},{50 + n},{9 * n}\n" for n in range(30)))
+    assert len(read_ratings(path, remembered=Columns("1", "2", "3")).ratings) == 30
+
+
 def test_names_with_types(tmp_path):
     header = "user_id:token\titem_id:token\trating:float\ttimestamp:float"
     assert rows_of(saved(tmp_path, f"{header}\n1\t2\t3\t1000000000\n")) == {("1", "2", 3, 10**9)}

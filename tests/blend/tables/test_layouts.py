@@ -6,7 +6,6 @@ import uuid
 import zipfile
 from datetime import UTC, datetime
 
-import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -73,6 +72,11 @@ def test_quotes_in_unquoted_tsv_lose_no_row(tmp_path_factory, notes, position):
         row.insert(position, note)
     path = saved(tmp_path_factory.mktemp("tsv"), "".join("\t".join(row) + "\n" for row in rows))
     assert rows_of(path) == {(str(n), "7", 4, None) for n in range(len(notes))}
+
+
+def test_quotes_in_tsv_with_short_rows(tmp_path):
+    path = saved(tmp_path, 'user\titem\trating\tnote\n1\t1\t1\t"a\n1\t2\t2\n1\t3\t3\tb"\n')
+    assert rows_of(path) == {("1", str(n), n, None) for n in (1, 2, 3)}
 
 
 def test_matrix_with_ids(tmp_path, monkeypatch):
