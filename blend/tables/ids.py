@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -41,10 +42,20 @@ def as_text(ids: pl.Series) -> pl.Series:
     """Ids as text, not yet respelt."""
     if ids.dtype.is_nested():
         raise BlendError(f"The column {ids.name!r} holds lists or records, which cannot be ids.")
+    if ids.dtype == pl.Binary:
+        return bytes_as_text(ids)
     try:
         return without_point(ids).cast(pl.String)
     except pl.exceptions.PolarsError:
         raise BlendError(f"The column {ids.name!r} holds {ids.dtype} values. Store ids as text.") from None
+
+
+def bytes_as_text(cells: pl.Series) -> pl.Series:
+    """Text if the bytes are that. Otherwise hexadecimal, with a UUID's hyphens for 16 bytes."""
+    with suppress(pl.exceptions.PolarsError):
+        if not (text := cells.cast(pl.String)).str.contains(r"[\x00-\x08\x0e-\x1f]").any():
+            return text
+    return cells.bin.encode("hex").str.replace("^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
 
 
 def without_point(ids: pl.Series) -> pl.Series:
@@ -58,11 +69,8 @@ def without_point(ids: pl.Series) -> pl.Series:
             f"The id {values[rounded][0]:.0f} is stored as a float, which has lost its last digits. "
             "Load the ids as text or as integers."
         )
-    return (
-        ids.fill_nan(None)
-        if (np.abs(values - np.rint(values)) > 0).any()
-        else ids.cast(pl.Int64, strict=False)
-    )
+    has_fractions = (np.abs(values - np.rint(values)) > 0).any()
+    return ids.fill_nan(None) if has_fractions else ids.cast(pl.Int64, strict=False)
 
 
 def _respell(text: str) -> str:
@@ -71,10 +79,7 @@ def _respell(text: str) -> str:
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
         return whole[1]
     # numpy saves 196 as 1.960000e+02. With fewer decimals than the exponent, digits have been lost.
-    if (
-        (parts := _WITH_EXPONENT.fullmatch(text))
-        and len(parts[1]) >= int(parts[2])
-        and float(text).is_integer()
-    ):
+    parts = _WITH_EXPONENT.fullmatch(text)
+    if parts and len(parts[1]) >= int(parts[2]) and float(text).is_integer():
         return str(int(float(text)))
     return text
