@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from blend.api.folds import export_folds as export_folds
     from blend.api.model import Blend as Blend
     from blend.api.model import load as load
+    from blend.api.nightly import nightly as nightly
     from blend.api.synthetic import generate_ratings as generate_ratings
     from blend.api.tuning import tune as tune
     from blend.outside import stack as stack
@@ -25,6 +26,7 @@ _HOMES = {
     "compare": "blend.api.comparing",
     "tune": "blend.api.tuning",
     "export_folds": "blend.api.folds",
+    "nightly": "blend.api.nightly",
     "load": "blend.api.model",
     "stack": "blend.outside",
 }

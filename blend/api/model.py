@@ -3,8 +3,10 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -20,12 +22,12 @@ from blend.ensemble import Artifact
 from blend.evaluation.accuracy import evaluate
 from blend.evaluation.results import Evaluation, Result
 from blend.evaluation.scored_ratings import score_ratings
+from blend.outside.files import files_of
 from blend.outside.joining import OutsideColumns
 from blend.progress import Progress
 from blend.report import summary_html, write_report
 from blend.runners import Runner, open_runner
 from blend.serving.lists import recommend_batches
-from blend.serving.lists.eligible import Ids
 from blend.serving.lists.search import Rank
 from blend.serving.scoring import Scorer
 from blend.serving.updating import fold_in
@@ -34,17 +36,22 @@ from blend.storage.atomic import PathLike
 from blend.storage.cache import JobCache
 from blend.tables import Columns, RatingTable, Source, read_ratings, write_table
 from blend.tables.columns import AUTOMATIC
+from blend.tables.forking import require_working_polars
+from blend.tables.id_lists import Ids
 from blend.training.budget import total_memory, training_memory, training_seconds
 from blend.training.choosing import best_within, find_recipe
 from blend.training.dataset import read_queries, with_attributes
 from blend.training.dispatch import Dispatcher
 from blend.training.folds import Fold, Scheme, default_scheme, scheme_like
 from blend.training.jobs import Workload
+from blend.training.presets import PRESETS
 from blend.training.recipe import Recipe
 from blend.training.train import train
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_updating: "WeakKeyDictionary[Blend, Lock]" = WeakKeyDictionary()  # Apart, so that a blend can be pickled.
 
 
 class Check(Result):
@@ -116,19 +123,9 @@ class Blend(Estimator):
         """
         deadline = None if self.time_limit is None else time.monotonic() + self.time_limit
         self._check_parameters()
-        with self._running() as runner:
+        with thread_budget(self.n_jobs):
             table, titles = with_attributes(read_ratings(X, columns, y=y), user_features, item_features)
-            if self.verbose:
-                self._progress.say(table.describe())
-            recipe = self._plan(table, deadline)
-            if self.scheduler is None:
-                require_memory(training_memory(recipe, table.ratings), "Training this blend")
-            joined = OutsideColumns(table, outside, allow_suspect, self._progress)
-            folds = recipe.folds(table.ratings, int(self.random_state)) if recipe.stacker else []
-            self._fitted = train(
-                table, titles, recipe, self._dispatcher(table, folds, runner), joined, deadline
-            )
-        return self
+        return self._train(table, titles, outside, allow_suspect, deadline)
 
     def check(self, X: Source, *, columns: Columns = AUTOMATIC) -> Check:
         """How `X` is read with `columns`, and rough estimates of what training on it needs."""
@@ -186,7 +183,7 @@ class Blend(Estimator):
         """
         with self._scorer() as scorer:
             tables = scorer.tables(X, columns, outside, explain, interval)
-            return scorer.write(output, tables, max_unknown, [X, *outside, self._origin])
+            return scorer.write(output, tables, max_unknown, [X, *files_of(outside, "test"), self._origin])
 
     def score(self, X: Source, y: ArrayLike | None = None) -> float:
         """R², as scikit-learn defines it, against `y` or else the ratings in `X`."""
@@ -204,7 +201,7 @@ class Blend(Estimator):
         *,
         top: int | None = None,
         relevant: float | None = None,
-        rank: Rank = "rating",
+        rank: Rank = "likely",
         columns: Columns = AUTOMATIC,
         outside: Sequence[Source] = (),
     ) -> Evaluation:
@@ -215,8 +212,8 @@ class Blend(Estimator):
             relevant: The lowest rating that is a hit. By default, the scale's top quarter is.
             rank: As in `recommend`.
         """
-        if top is None and (relevant is not None or rank != "rating"):
-            raise BlendError("--relevant and --rank describe lists. Give their length with --top.")
+        if top is None and relevant is not None:
+            raise BlendError("--relevant describes lists. Give their length with --top.")
         with self._scorer() as scorer:
             scored = score_ratings(scorer, scorer.read(X, columns, need_rating=True), outside)
             return evaluate(scorer, *scored, top, relevant, rank)
@@ -229,9 +226,16 @@ class Blend(Estimator):
         allow: Ids | None = None,
         deny: Ids | None = None,
         min_support: int | None = None,
-        rank: Rank = "rating",
+        rank: Rank = "likely",
     ) -> pl.DataFrame:
-        """The `n` best unrated items for each of `users`, or for all, as user, item, rank and prediction."""
+        """The `n` best unrated items for each of `users`, or for all, as user, item, rank and prediction.
+
+        Args:
+            users: Ids, or a file or table of them.
+            allow, deny: Only these items, or never these. With a user column, each row is for that user.
+            min_support: The fewest ratings of a listed item. By default up to 5, and 0 with `allow`.
+            rank: "rating" orders by predicted rating, and "likely" also by the chance of choosing the item.
+        """
         with self._scorer() as scorer:
             return pl.concat(recommend_batches(scorer, users, n, allow, deny, min_support, rank))
 
@@ -239,21 +243,21 @@ class Blend(Estimator):
         """Stream `recommend(users, n, **options)` to the file `output`, and return the number of rows."""
         inputs = [users, *options.values(), self._origin]
         with self._scorer() as scorer:
-            return write_table(output, recommend_batches(scorer, users, n, **options), inputs=inputs)
+            return write_table(
+                output, recommend_batches(scorer, users, n, **options), inputs=inputs, say=self._progress.say
+            )
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page to `path`, on whether blending paid."""
         write_report(self.fitted, path, inputs=[self._origin])
 
     def update(self, X: Source, *, columns: Columns = AUTOMATIC) -> Self:
-        """Fold the ratings, users and items in `X` into every model without a retrain. Returns this blend."""
-        fitted = self.fitted
-        with thread_budget(self.n_jobs):
-            table = read_ratings(
-                X, columns, remembered=fitted.columns, users=fitted.users, items=fitted.items
-            )
-            self._fitted, n_fresh = fold_in(fitted, table, columns.name_both_ids)
-        self._progress.say(f"{table.describe()}\n{n_fresh:,} of them were new or changed.")
+        """Fold the ratings, users and items in `X` into every model without a retrain. Returns this blend.
+
+        Threads that update one blend take turns. Those that score meanwhile see it before or after.
+        """
+        with _updating.setdefault(self, Lock()), thread_budget(self.n_jobs):
+            self._fold_in(self._read_update(X, columns), columns.name_both_ids)
         return self
 
     def save(self, folder: PathLike, *, inputs: Iterable[object] = ()) -> None:
@@ -298,6 +302,7 @@ class Blend(Estimator):
 
     @contextmanager
     def _running(self) -> Iterator[Runner]:
+        require_working_polars()
         with open_runner(self.n_jobs, self.scheduler) as runner, thread_budget(self.n_jobs):
             yield runner
 
@@ -306,6 +311,38 @@ class Blend(Estimator):
         fitted = self.fitted
         with self._running() as runner:
             yield Scorer(fitted, runner, self._progress)
+
+    def _train(
+        self,
+        table: RatingTable,
+        titles: list[str] | None,
+        outside: Sequence[Source] = (),
+        allow_suspect: bool = False,
+        deadline: float | None = None,
+    ) -> Self:
+        if self.verbose:
+            self._progress.say(table.describe())
+        with self._running() as runner:
+            recipe = self._plan(table, deadline)
+            if self.scheduler is None:
+                require_memory(training_memory(recipe, table.ratings), "Training this blend")
+            joined = OutsideColumns(table, outside, allow_suspect, self._progress)
+            folds = recipe.folds(table.ratings, int(self.random_state)) if recipe.stacker else []
+            fitted = train(table, titles, recipe, self._dispatcher(table, folds, runner), joined, deadline)
+        changed = self.models is not None or deadline is not None or self.stacker != "recipe"
+        presets = (name for name in PRESETS if name == (self.recipe or "default") and not changed)
+        self._fitted = replace(fitted, preset=next(presets, None))
+        return self
+
+    def _read_update(self, X: Source, columns: Columns) -> RatingTable:
+        fitted = self.fitted
+        known: dict[str, Any] = {"remembered": fitted.columns, "users": fitted.users, "items": fitted.items}
+        return read_ratings(X, columns, trained=fitted.ensemble.sample_ratings(), allow_empty=True, **known)
+
+    def _fold_in(self, table: RatingTable, named: bool) -> int:
+        self._fitted, n_fresh = fold_in(self.fitted, table, named)
+        self._progress.say(f"{table.describe()}\n{n_fresh:,} of them were new or changed.")
+        return n_fresh
 
     def _dispatcher(self, table: RatingTable, folds: list[Fold], runner: Runner) -> Dispatcher:
         cache = JobCache(max_bytes=None if self.cache and folds else 0)
@@ -361,11 +398,14 @@ def load(
 ) -> Blend:
     """The blend saved in `folder`, with `n_jobs`, `scheduler` and `verbose` as in `Blend`.
 
+    It keeps its recipe, validation and seed, so `fit` trains the same blend on other ratings.
+
     Raises:
         BlendError: If there is no whole artifact there, or if it holds pickled outside models, which can run
             any code, and `trust` is not set.
     """
     fitted = Artifact.load(folder, trust)
-    blend = Blend(random_state=fitted.seed, n_jobs=n_jobs, scheduler=scheduler, verbose=verbose)
+    blend = Blend(n_jobs=n_jobs, scheduler=scheduler, verbose=verbose, random_state=fitted.seed)
+    blend.recipe, blend.validation = fitted.recipe_to_refit(), fitted.recipe.get("validation")
     vars(blend).update(_fitted=fitted, _loaded_from=folder)
     return blend

@@ -32,8 +32,10 @@ def _columns(
     rating: Annotated[str | None, Option("--rating", help="The rating column.")] = None,
     time: Annotated[str | None, Option("--time", help="The time column, or 'none' to ignore dates.")] = None,
     date_order: Annotated[Literal["day-first", "month-first"] | None, Option(help="For 01/02/2020.")] = None,
+    unrated: Annotated[str | None, Option(metavar="VALUE|none", help='What means "not rated".')] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of text files, such as gbk.")] = None,
 ) -> "blend.Columns":
-    return blend.Columns(user, item, rating, time, date_order)
+    return blend.Columns(user, item, rating, time, date_order, unrated, encoding)
 
 
 def _load(

@@ -21,7 +21,7 @@ def evaluate(
     relevant: Annotated[
         float | None, Option(help="The lowest rating that is a hit. [default: the scale's top quarter]")
     ] = None,
-    rank: options.Rank = "rating",
+    rank: options.Rank = "likely",
     outside: options.OutsideFiles = None,
 ) -> Summary:
     """Measure a blend and each of its models on ratings that it was not trained on."""
@@ -52,10 +52,7 @@ def compare(
     _say_what_counted(found)
     whole = {figure: found[figure] for figure in next(iter(found.slices.values()))}
     print_table([{"slice": name, **figures} for name, figures in [("all", whole), *found.slices.items()]])
-    say(
-        "NEW is {verdict}: RMSE {new_rmse:.4f} against {old_rmse:.4f}, a difference of {difference:+.4f} "
-        "(95% interval {low:+.4f} to {high:+.4f}; tolerance {tolerance:.4f}).".format(**found)
-    )
+    say(found.describe())
     return found
 
 

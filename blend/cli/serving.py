@@ -43,12 +43,12 @@ def recommend(
     users: Annotated[
         Path | None, Option(metavar="FILE", help="The users to list for. [default: all]")
     ] = None,
-    allow: Annotated[Path | None, Option(metavar="FILE", help="List only these items.")] = None,
-    deny: Annotated[Path | None, Option(metavar="FILE", help="Never list these items.")] = None,
+    allow: Annotated[Path | None, Option(metavar="FILE", help="List only these items, or per user.")] = None,
+    deny: Annotated[Path | None, Option(metavar="FILE", help="Never list these items, or per user.")] = None,
     min_support: Annotated[
-        int | None, Option(min=0, help="The fewest ratings of a listed item. [default: up to 5, by the data]")
+        int | None, Option(min=0, help="The fewest ratings of an item. [default: up to 5; 0 with --allow]")
     ] = None,
-    rank: options.Rank = "rating",
+    rank: options.Rank = "likely",
 ) -> Summary:
     """Write each user's best unrated items, as user, item, rank and prediction."""
     n_rows = load(artifact).recommend_file(

@@ -58,20 +58,17 @@ def stack(
     """Audit and blend prediction files made by any tool."""
     from base_models.core.threads import thread_budget
     from blend import outside
-    from blend.outside.files import listed
+    from blend.outside.files import files_of
     from blend.storage.artifact import check_artifact_target
-    from blend.storage.atomic import check_output
-    from blend.tables.writing import write_table, writer_for
+    from blend.tables.writing import check_table_output, write_table
 
     if bool(test) != bool(output):
         raise BadParameter("--test and --output go together.")
-    files = [file for role, given in (("oof", oof), ("test", test)) for _, file in listed(given or [], role)]
-    inputs = [path for path in [truth, saved, *files] if path is not None]
+    inputs = [truth, saved, *files_of(oof or [], "oof"), *files_of(test or [], "test")]
     if save:
         check_artifact_target(save, inputs)
     if output:
-        check_output(output, inputs)
-        writer_for(output)
+        check_table_output(output, inputs)
     if saved and test and not (truth or oof or stacker or clip or save):
         with thread_budget(jobs):
             result = outside.Stack.load(saved).applied(test, allow_suspect=allow_suspect)
@@ -99,7 +96,7 @@ def stack(
         say(f"Saved to {save}.")
     n_rows = 0
     if output and result.predictions is not None:
-        n_rows = write_table(output, result.predictions, inputs=inputs)
+        n_rows = write_table(output, result.predictions, inputs=inputs, say=say)
         say(f"Wrote {n_rows:,} rows to {output}.")
     return result.describe() | {"rows": n_rows}
 

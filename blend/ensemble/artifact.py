@@ -33,6 +33,8 @@ class Artifact:
     """A summary of the training table, and under "updates" of what was folded in since."""
     recipe: dict[str, Any]
     """As it was run: with its validation scheme, and without the models that there was no time for."""
+    preset: str | None = None
+    """The built-in recipe that chose the models, and that a refit would adapt to its own data."""
     seed: int
     leaderboard: pl.DataFrame
     oof: OutOfFold | None
@@ -47,12 +49,24 @@ class Artifact:
             check_ids(batch.users, batch.items, self.users, self.items, batch.named)
         return pairs
 
+    def recipe_to_refit(self) -> str | dict[str, Any]:
+        """The preset, or the recipe with the kept models as objects, since plain data cannot hold all."""
+        kept = {model.label: model for model in self.ensemble.models}
+        models = [
+            kept[name].unfitted(random_state=entry.get("random_state", 0)) if name in kept else entry
+            for name, entry in zip(
+                (self.oof or self.ensemble).model_names, self.recipe["models"], strict=False
+            )
+        ]
+        return self.preset or self.recipe | {"models": models}
+
     def describe(self) -> dict[str, Any]:
         """What the manifest tells people and other programs."""
         return {
             "type": "blend",
             "models": self.ensemble.model_names,
             "recipe": self.recipe,
+            "preset": self.preset,
             "seed": self.seed,
             "data": self.data,
             "data_fingerprint": fingerprint(self.ensemble.history, self.ensemble.scale),
@@ -85,6 +99,7 @@ class Artifact:
             item_titles=content["item_titles"],
             data=manifest["data"],
             recipe=manifest["recipe"],
+            preset=manifest.get("preset"),
             seed=manifest["seed"],
             leaderboard=as_leaderboard(manifest["leaderboard"]),
             oof=content["oof"] and OutOfFold(**content["oof"]),

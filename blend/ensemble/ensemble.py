@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, InstanceOf
 
 from base_models import NO_TIME, Model, Pairs, Ratings
-from base_models.core.arrays import Doubles, Mask
+from base_models.core.arrays import Doubles, Floats, Mask
 from base_models.core.component import Component
 from base_models.core.errors import BlendError
 from base_models.core.threads import even_blocks, parallel_map
@@ -54,6 +54,11 @@ class Ensemble(Component):
     @property
     def model_names(self) -> list[str]:
         return [model.label for model in self.models] + self.outside_names
+
+    def sample_ratings(self) -> Floats:
+        """Some of the ratings that were learned, with both ends of the scale, in their own units."""
+        values = self.scale.restore(self.history.values[:: len(self.history) // 100_000 + 1])
+        return np.append(values, [self.scale.low, self.scale.high]).astype(np.float32)
 
     def score(
         self, pairs: Pairs, outside: Mapping[str, Doubles] | None = None, level: float | None = None

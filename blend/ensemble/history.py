@@ -8,8 +8,10 @@ from base_models import NO_TIME, Pairs, Ratings
 from base_models.core.arrays import Codes, Longs, Mask
 from base_models.core.compiled import kernel
 from base_models.core.grouping import count_codes, group_rows, offsets
+from base_models.core.ratings import DAY
 
 _FEWEST_LAST = 5
+_SLIP = 30 * DAY
 
 
 def last_times(ratings: Ratings, users: Codes) -> Longs:
@@ -39,11 +41,16 @@ def merge(history: Ratings, new: Ratings) -> tuple[Ratings, Mask]:
     """The history with `new` added, and which of its rows are fresh.
 
     A new rating replaces the known one for its pair, unless it is dated earlier or says nothing new.
+    A known date that lies far past the end of the ratings is taken for a slip, which any change corrects.
     """
     rows = find_rows(history, new.pairs)
     undated, known_time = new.times == NO_TIME, history.times[rows]
     differs = new.values != history.values[rows]
-    wins = (rows < 0) | (new.times > known_time) | (differs & (undated | (new.times == known_time)))
+    slipped = known_time > (time_span_of(history) or (0, 0))[1] + _SLIP
+    changed = np.where(
+        slipped, differs | (new.times != known_time), differs & (undated | (new.times == known_time))
+    )
+    wins = (rows < 0) | (new.times > known_time) | changed
     kept = np.ones(len(history), bool)
     kept[rows[wins & (rows >= 0)]] = False
     users, items, times, values = (

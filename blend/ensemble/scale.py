@@ -7,7 +7,6 @@ import numpy as np
 from base_models import Ratings
 from base_models.core.arrays import Doubles, Floats
 from base_models.core.component import Component
-from base_models.core.errors import BlendError
 
 
 class Scale(Component):
@@ -39,12 +38,6 @@ class Scale(Component):
         return np.clip(predictions, self.low, self.high)
 
     def widened(self, values: Floats) -> Self:
-        """The same units, with a range that holds `values`. Ratings on another scale are refused."""
-        other, slack = self.of(values), 0.15 * (self.high - self.low)
-        outside = float(np.mean((values < self.low - slack) | (values > self.high + slack)))
-        if outside > 0.02:
-            raise BlendError(
-                f"These ratings run from {other.low:g} to {other.high:g}, but the blend was trained on "
-                f"{self.low:g} to {self.high:g}. Convert them to that scale, or train a new blend."
-            )
+        """The same units, with a range that holds `values`."""
+        other = self.of(values)
         return self.unfitted(low=min(self.low, other.low), high=max(self.high, other.high))

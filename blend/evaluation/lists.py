@@ -11,7 +11,7 @@ from base_models.core.threads import even_blocks
 from blend.evaluation.results import ListEvaluation, ListQuality
 from blend.evaluation.scored_ratings import ScoredRatings
 from blend.serving.lists.batches import find_lists
-from blend.serving.lists.eligible import eligible_items
+from blend.serving.lists.eligible import Audience, supported
 from blend.serving.lists.propensity import rated_by
 from blend.serving.lists.search import BLOCK_CELLS, Rank
 from blend.serving.scoring import Scorer
@@ -33,7 +33,8 @@ def judge_lists(
     users, positions = np.unique(liked.users, return_inverse=True)
     users *= users < history.n_users
     wanted = np.unique(_keys(positions, liked.items))
-    found = find_lists(scorer, users, eligible_items(scorer.artifact), n, rank)
+    items = supported(np.arange(1, history.n_items, dtype=np.int32), history.item_counts)
+    found = find_lists(scorer, Audience(users), items, n, rank)
     return ListEvaluation(
         n=int(n),
         relevant=float(relevant),

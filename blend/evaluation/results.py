@@ -76,3 +76,11 @@ class Comparison(Difference):
     empty: int
     trained_on: int
     slices: dict[str, Difference]
+
+    def describe(self) -> str:
+        """The verdict in a sentence."""
+        return (
+            "The new blend is {verdict}: RMSE {new_rmse:.4f} against {old_rmse:.4f} on {rows:,} ratings, a "
+            "difference of {difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}; tolerance "
+            "{tolerance:.4f})."
+        ).format(**self)

@@ -10,6 +10,7 @@ from base_models.core.errors import BlendError
 from blend.ensemble.history import find_rows
 from blend.serving.scoring import Scorer
 from blend.tables import Batch, Source
+from blend.tables.rating_values import check_rating_values
 
 
 class ScoredRatings(NamedTuple):
@@ -48,5 +49,5 @@ def score_ratings(
     if empty.all():
         raise BlendError("The table holds no rating to measure against. Check it, or name one with --rating.")
     scored = scored.take(~empty)
-    ensemble.scale.widened(scored.ratings)  # Refuses ratings on another scale.
+    check_rating_values(scored.ratings, batch.columns, "the table", ensemble.sample_ratings())
     return scored, int(empty.sum())

@@ -60,6 +60,11 @@ def listed(sources: Sources, role: str) -> list[tuple[str, Source]]:
     return found
 
 
+def files_of(sources: Sources, role: str) -> list[object]:
+    """Everything that reading `sources` reads, which no output may replace."""
+    return [source for _, source in listed(sources, role)]
+
+
 def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", name.casefold())
 

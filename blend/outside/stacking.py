@@ -72,7 +72,8 @@ def stack(
         tests = read_tests(test, on, target, names, copies) if listed(test, "test") else None
         notes = _audit(held, keys, [places[name] for name in held.model_names], tests, allow_suspect)
 
-        fitted = (chosen or every_stacker(*held.predictions.shape)).unfitted(random_state=random_state)
+        usable = (chosen or every_stacker(*held.predictions.shape)).usable(notes.append)
+        fitted = usable.unfitted(random_state=random_state)
         with tests.spilled_to_disk() if tests else nullcontext():
             routes = {"main": fitted.fit_and_validate(held)}
         linear = _linear_part(fitted) or Linear(random_state=random_state).fit(held)

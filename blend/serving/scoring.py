@@ -104,7 +104,7 @@ class Scorer:
                     f"{max_unknown:.2%}. Nothing was written."
                 )
 
-        write_table(output, counted(), inputs=inputs)
+        write_table(output, counted(), inputs=inputs, say=self.progress.say)
         return summary
 
 

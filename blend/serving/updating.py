@@ -12,6 +12,8 @@ from blend.tables import RatingTable, check_ids
 def fold_in(artifact: Artifact, table: RatingTable, named: bool) -> tuple[Artifact, int]:
     """A copy that knows `table`, which extends `artifact`'s vocabularies, and how many ratings were fresh."""
     new, history = table.ratings, artifact.ensemble.history
+    if not len(new):
+        return artifact, 0
     sample = new.pairs.take(slice(None, None, len(new) // 20_000 + 1))
     check_ids(
         table.users.decode(sample.users),

@@ -1,5 +1,8 @@
 """The mean of one stacker fitted on several samples."""
 
+from collections.abc import Callable
+from typing import Self
+
 import numpy as np
 from pydantic import Field, InstanceOf, PositiveInt
 
@@ -21,6 +24,9 @@ class Bagged(Stacker, kind="bagged"):
     stacker: InstanceOf[Stacker] = Field(default_factory=Neural)
     n_bags: PositiveInt = 4
     share: Share = 0.9
+
+    def usable(self, say: Callable[[str], None]) -> Self:
+        return self.unfitted(stacker=self.stacker.usable(say))
 
     def seconds(self, n_rows: int) -> float:
         return self.n_bags * self.stacker.seconds(n_rows)

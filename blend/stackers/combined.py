@@ -1,6 +1,7 @@
 """Stackers made of other stackers: a blend of them all, or the simplest that is clearly good."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, InstanceOf
@@ -61,6 +62,17 @@ class Combined(Stacker, kind=_COMBINED):
     @property
     def reads_features(self) -> bool:
         return any(member.reads_features for member in self.members_)
+
+    def usable(self, say: Callable[[str], None]) -> Self:
+        members = []
+        for stacker in self.stackers:
+            try:
+                members.append(stacker.usable(say))
+            except BlendError as error:
+                if len(self.stackers) == 1:
+                    raise
+                say(f"Going on without the {stacker.label} stacker. {error}")
+        return self.unfitted(stackers=members)
 
     def seconds(self, n_rows: int) -> float:
         return sum(stacker.seconds(n_rows) for stacker in self.stackers)

@@ -1,18 +1,32 @@
 """Gradient-boosted trees: fitted by LightGBM, kept as arrays and walked by a kernel."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from base_models.core.arrays import Codes, Doubles, Floats
 from base_models.core.compiled import kernel
+from base_models.core.errors import BlendError
 from base_models.core.sampling import group_folds
 from base_models.core.threads import thread_count
 from blend.stackers.corrector import Corrector
 from blend.stackers.out_of_fold import OutOfFold
 
 Share = Annotated[float, Field(gt=0, le=1)]
+
+
+def missing_trees() -> str | None:
+    """Why trees cannot be fitted on this machine and how to get them, or None if they can."""
+    try:
+        import lightgbm  # noqa: F401
+    except (ImportError, OSError) as error:
+        return (
+            f"LightGBM does not load ({str(error).splitlines()[0]:.200}). It needs the OpenMP library: run "
+            "`brew install libomp` on macOS, or `apt-get install libgomp1` on Debian."
+        )
+    return None
 
 
 class GBDT(Corrector, kind="gbdt"):
@@ -31,6 +45,11 @@ class GBDT(Corrector, kind="gbdt"):
     n_leaves: Annotated[int, Field(ge=2)] = 31
     min_leaf_rows: PositiveInt = 100
     feature_share: Share = 0.3
+
+    def usable(self, say: Callable[[str], None]) -> Self:
+        if advice := missing_trees():
+            raise BlendError(advice)
+        return self
 
     def seconds(self, n_rows: int) -> float:
         return 0.5 + 9e-8 * self.n_trees * n_rows

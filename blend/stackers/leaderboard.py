@@ -17,7 +17,8 @@ def as_leaderboard(entries: list[dict[str, Any]]) -> pl.DataFrame:
     """The table, best first. A route has a column only if it was measured."""
     routes = {column: pl.Float64 for column in _ROUTES.values() if any(column in each for each in entries)}
     schema = {"name": pl.String, "role": pl.String, **_FIGURES, "used": pl.Boolean, **routes}
-    return pl.DataFrame(entries, pl.Schema(schema)).sort("rmse", maintain_order=True)
+    # Not sorted by polars, whose threads would start at every load and so break a later fork.
+    return pl.DataFrame(sorted(entries, key=lambda entry: entry["rmse"]), pl.Schema(schema))
 
 
 def build_leaderboard(

@@ -1,6 +1,6 @@
 """The contract of a stacker."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -66,6 +66,10 @@ class Stacker(Component, kind="_Stacker"):
         if other_features or inputs.model_names != self.model_names_:
             raise BlendError(f"The {self.label} stacker was fitted on other columns than it was given.")
         return self._predict(inputs)
+
+    def usable(self, say: Callable[[str], None]) -> Self:
+        """The stacker without the parts that this machine cannot fit. Raises `BlendError` if none is left."""
+        return self
 
     def seconds(self, n_rows: int) -> float:
         """Roughly what `fit` takes on one core, for planning a run."""

@@ -26,7 +26,7 @@ def check_ids(
     new_users, new_items = users.encode(user_ids) == UNKNOWN, items.encode(item_ids) == UNKNOWN
     for role, ids, new, known in ("user", user_ids, new_users, users), ("item", item_ids, new_items, items):
         if np.count_nonzero(new) >= _FEWEST_RESPELT:
-            check_spelling(role, _distinct(ids.filter(pl.Series(new))), known)
+            check_spelling(role, ids.filter(pl.Series(new)), known)
     n_new = np.count_nonzero(new_users | new_items)
     if named or n_new < _FEWEST_ROWS:
         return
@@ -54,7 +54,7 @@ def check_spelling(role: str, unknown: pl.Series, known: Vocabulary, fewest: int
         known
     ):  # Here 7 and 07, or a and A, are different ids.
         return
-    bare = loosened(unknown)
+    bare = loosened(unknown := _distinct(unknown))
     respelt = pl.Series(known.loose.encode(bare) != UNKNOWN)
     if respelt.sum() >= max(fewest, len(unknown) / 10):
         trained = known.texts.filter(loosened(known.texts).is_in(bare.filter(respelt).head(3).to_list()))

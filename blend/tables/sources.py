@@ -16,6 +16,7 @@ from base_models.core.errors import BlendError
 from blend.tables.chunk import Chunk, EmptyTableError
 from blend.tables.delimited import read_delimited
 from blend.tables.files import Part, parts_of
+from blend.tables.forking import require_working_polars
 from blend.tables.frames import chunk_in_memory
 from blend.tables.header import Expected
 from blend.tables.netflix import is_netflix, read_netflix
@@ -38,6 +39,7 @@ _MATRIX_MARKET = re.compile(r"(?i)%%MatrixMarket +matrix +coordinate +\w+ +gener
 
 def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
     """At least one chunk, all with the same columns. Only a table with no rows gives an empty one."""
+    require_working_polars()
     if not isinstance(source, str | os.PathLike):
         yield chunk_in_memory(source)
         return

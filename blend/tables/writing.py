@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from base_models.core.errors import BlendError
-from blend.storage.atomic import replacing
+from blend.storage.atomic import check_output, replacing
 from blend.tables.formulas import without_formulas
 from blend.tables.workbook import flat, write_workbook
 
@@ -52,6 +52,12 @@ def write_table(
     if marked and say:
         say(f"Cells of {path} that look like formulas were written as text, with ' in front.")
     return n_rows
+
+
+def check_table_output(path: str | os.PathLike[str], inputs: Iterable[object]) -> None:
+    """Refuse, before any work, what `write_table` would."""
+    check_output(path, inputs)
+    writer_for(Path(path))
 
 
 def writer_for(path: Path) -> Writer:

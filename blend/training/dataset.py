@@ -4,23 +4,29 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
 
 from base_models import Pairs
 from base_models.core.errors import BlendError
-from blend.tables import Columns, RatingTable, Source, read_attributes, read_batches
+from blend.ensemble import Artifact
+from blend.tables import Attributes, Columns, RatingTable, Source, Vocabulary, read_attributes, read_batches
 
 _LIKE_BATCHES = 8
 
 
 def with_attributes(
-    table: RatingTable, user_features: Source | None, item_features: Source | None
+    table: RatingTable, user_features: Source | Attributes | None, item_features: Source | Attributes | None
 ) -> tuple[RatingTable, list[str] | None]:
     """The table with attribute matrices, and the items' titles. Ids that have only attributes get codes."""
     titles = None
     for side, source in ("user", user_features), ("item", item_features):
         if source is None:
             continue
-        attributes, known = read_attributes(source), getattr(table, f"{side}s")
+        attributes = (
+            source if isinstance(source, Attributes) else read_attributes(source, table.columns.encoding)
+        )
+        known = getattr(table, f"{side}s")
         if not known.encode(attributes.ids).any():
             raise BlendError(
                 f"No id in the {side} attributes has a rating: they are like "
@@ -33,6 +39,20 @@ def with_attributes(
         if side == "item":
             titles = attributes.titles(vocabulary)
     return table, titles
+
+
+def attributes_of(artifact: Artifact) -> tuple[Attributes | None, Attributes | None]:
+    """The users' and the items' attributes that a blend was trained with, for training it again."""
+
+    def of(known: Vocabulary, features: csr_array | None, titles: list[str] | None) -> Attributes | None:
+        if features is None:
+            return None
+        codes = np.arange(1, len(titles)) if titles else np.flatnonzero(np.diff(features.indptr))
+        return Attributes(known.decode(codes), [], features[codes], pl.Series(titles[1:]) if titles else None)
+
+    history = artifact.ensemble.history
+    users = of(artifact.users, history.user_features, None)
+    return users, of(artifact.items, history.item_features, artifact.item_titles)
 
 
 def read_queries(source: Source, table: RatingTable) -> Pairs:

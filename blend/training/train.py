@@ -46,7 +46,8 @@ def train(
         if recipe.stacker is None:
             ensemble, _ = _refit(dispatcher, recipe.models, None)
         else:
-            stacker = Routed(stacker=recipe.stacker, fallbacks=_fallbacks(recipe, table), random_state=seed)
+            usable = recipe.stacker.usable(dispatcher.progress.say)
+            stacker = Routed(stacker=usable, fallbacks=_fallbacks(recipe, table), random_state=seed)
             oof, seconds = _predict_held_out(dispatcher, recipe, outside, deadline)
             recipe = recipe.unfitted(models=[each for each in recipe.models if each.label in oof.model_names])
             needed = prune(oof, [m.label for m in recipe.models], stacker.fallbacks) if recipe.prune else oof

@@ -13,6 +13,7 @@ from base_models.core.errors import BlendError, unknown_name
 from base_models.core.threads import even_blocks, parallel_map, serial_blas
 from blend.ensemble import Ensemble
 from blend.serving.lists.approximation import Approximation
+from blend.serving.lists.eligible import Audience
 from blend.serving.lists.propensity import Propensity, rated_by
 from blend.serving.lists.top_n import TopN
 
@@ -80,25 +81,32 @@ class Search:
             propensity and propensity.only(items),
         )
 
-    def lists(self, users: Codes) -> Lists:
-        """The lists of `users`. Those with no rating all share one, which is made once."""
-        distinct, which = np.unique(
-            users * (self.ensemble.history.user_counts[users] > 0), return_inverse=True
-        )
-        blocks = even_blocks(len(distinct), max(BLOCK_CELLS // max(len(self.items), 1), 1)) or [(0, 0)]
+    def lists(self, audience: Audience) -> Lists:
+        """The users' lists. Those with no rating and no limits of their own share one, which is made once."""
+        users = audience.users * (self.ensemble.history.user_counts[audience.users] > 0)
+        audience, which = audience._replace(users=users), np.arange(len(users))
+        if audience.allowed is None and audience.denied is None:
+            distinct, which = np.unique(users, return_inverse=True)
+            audience = Audience(distinct)
+        blocks = even_blocks(len(audience.users), max(BLOCK_CELLS // max(len(self.items), 1), 1)) or [(0, 0)]
         with serial_blas:
-            found = parallel_map(lambda block: self._best(distinct[slice(*block)]), blocks)
+            found = parallel_map(lambda block: self._best(audience.take(slice(*block))), blocks)
         columns, scores = (np.concatenate(parts)[which] for parts in zip(*found, strict=True))
         positions, places = np.nonzero(columns >= 0)
         return Lists(positions, self.items[columns[positions, places]], places + 1, scores[positions, places])
 
-    def _best(self, users: Codes) -> tuple[Longs, Doubles]:
+    def _best(self, audience: Audience) -> tuple[Longs, Doubles]:
         """Users by places: each entry's position in `items`, or -1, and its score.
 
         An item's utility is its standardised score, plus a bonus for "likely". Each round scores a user's
         best estimated items, at most twice as many as the last, until the rest lie `MARGIN` below the list.
         """
+        users, allowed, denied = audience
         estimates, bonuses = self._estimates(users)
+        if allowed is not None:
+            estimates[~allowed[:, self.items].toarray()] = -np.inf
+        if denied is not None:
+            estimates[denied[:, self.items].nonzero()] = -np.inf
         scale = self.ensemble.scale
         top = TopN(len(users), self.n)
         thresholds = np.full(len(users), _LOWEST)

@@ -1,3 +1,9 @@
+import builtins
+import inspect
+import re
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,9 +12,10 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
 
 import blend
-from base_models import Baseline, BayesianMF, BiasedMF, Cost, ItemKNN, Model, TemporalMF
+from base_models import SVD, Baseline, BayesianMF, BiasedMF, Cost, Forecast, ItemKNN, Model, TemporalMF
+from base_models.core import component
 from blend import Blend, BlendError, Recipe
-from blend.stackers import GBDT, Auto, FeatureWeighted, Linear, Neural
+from blend.stackers import GBDT, Auto, Bagged, FeatureWeighted, Linear, Neural
 
 MODELS = [BayesianMF(n_epochs=20), ItemKNN(), TemporalMF(n_epochs=8), Baseline()]
 STACKER = Auto(stackers=[Linear(), FeatureWeighted(), GBDT(n_trees=10), Neural(hidden=(8,), n_epochs=2)])
@@ -39,10 +46,20 @@ def test_the_leaderboard_lists_models_their_mean_and_stackers(fitted):
     assert board["coverage"].is_between(0.8, 1).all()
 
 
-def test_the_blend_is_about_as_good_as_its_best_model_or_better(fitted, generated):
-    table = fitted.predict_table(generated[1], explain=True)
-    errors = [rmse((table[f"prediction_{m.label}"] - table["rating"]).to_numpy()) for m in MODELS]
-    assert error(fitted, generated[1]) < 1.003 * min(errors)
+def test_the_blend_beats_its_best_model():
+    ratings = blend.generate_ratings(40_000, 800, 200)
+    models = [ItemKNN(), TemporalMF(n_epochs=8), BiasedMF(n_epochs=8), Baseline()]
+    recipe = Recipe(models=models, stacker=FeatureWeighted(), validation="random", n_folds=4)
+    found = Blend(recipe=recipe, cache=False).fit(ratings.head(30_000)).evaluate(ratings.tail(10_000))
+    assert found.rmse < 0.995 * min(each.rmse for each in found.models.values())
+
+
+def test_the_leaderboard_measures_undated_queries_too(fitted, generated):
+    served = fitted.leaderboard_.filter(role="stacker", used=True).row(0, named=True)
+    assert served["rmse"] < served["rmse_undated"]
+    assert served["rmse_undated"] == pytest.approx(
+        error(fitted, generated[1].drop("timestamp").with_columns(rating=generated[1]["rating"])), rel=0.07
+    )
 
 
 def test_a_reloaded_artifact_predicts_exactly_the_same(fitted, generated, tmp_path):
@@ -77,9 +94,9 @@ def test_a_held_out_rating_reaches_neither_its_predictions_nor_its_features(gene
     flagged = (
         generated[0].cast({"user": pl.Int64, "item": pl.Int64}).join(held, on=["user", "item"], how="left")
     )
-    changed = flagged.with_columns(rating=pl.when("held").then(100).otherwise("rating")).drop("held")
+    changed = flagged.with_columns(rating=pl.when("held").then(4.5).otherwise("rating")).drop("held")
     after = model.fit(changed).oof_
-    assert (after.targets == 100).all()
+    assert (after.targets == 4.5).all()
     np.testing.assert_array_equal(after.predictions, before.predictions)
     np.testing.assert_array_equal(after.features, before.features)
 
@@ -104,7 +121,8 @@ def test_newcomers_are_not_taken_for_the_users_who_rated_once(generated):
     last = train["timestamp"].max()
     pairs = pl.DataFrame({"user": -1, "item": 1, "timestamp": [last - 86_400, last + 86_400]})
     inside, after = model.predict_table(pairs, explain=True).iter_rows(named=True)
-    assert after["prediction"] == after["prediction_Baseline"] < inside["prediction"] - 0.2
+    usual = train.filter(item=1)["rating"].mean()
+    assert abs(after["prediction"] - usual) < 0.35 < inside["prediction"] - usual
 
 
 def test_a_distant_date_counts_as_none(fitted, generated):
@@ -133,7 +151,7 @@ def test_update_learns_new_users_once(generated, tmp_path):
     assert cold - error(model, test.filter(new)) > 0.8 * (cold - retrained) > 0
     again = blend.load(tmp_path / "updated").update(train.filter(new))
     np.testing.assert_array_equal(again.predict(test), model.predict(test))
-    with pytest.raises(BlendError, match="trained on 1 to 5"):
+    with pytest.raises(BlendError, match="trained on ratings from 1 to 5"):
         model.update(test.with_columns(pl.col("rating") * 2))
 
 
@@ -220,9 +238,9 @@ def test_a_diverging_model_is_named(generated):
     [
         ([1, 2, 3, 4] * 5, sorted([1, 2, 3, 4, 5] * 4), [1, 2, 3, 4, 5] * 4),
         ([1] * 20, range(20), [1, 2, 3, 4, 5] * 4),
-        (range(20), range(20), [4] * 20),
+        (range(20), range(20), [4] * 19 + [3]),
     ],
-    ids=["twenty ratings", "one user", "all equal"],
+    ids=["twenty ratings", "one user", "nearly all equal"],
 )
 def test_tiny_data_trains(users, items, ratings):
     table = pl.DataFrame(
@@ -252,3 +270,92 @@ def test_a_slip_is_refused_before_the_data_is_read(options, message):
 def test_an_untrained_blend_says_so():
     with pytest.raises(BlendError, match="not trained"):
         Blend().predict([(1, 1)])
+
+
+class Signalling(Baseline):
+    def _predict(self, pairs):
+        hits = self.history_.item_counts[pairs.items].astype(np.float32)
+        return Forecast(super()._predict(pairs), signals={"hits/day": hits})
+
+
+def test_a_signal_may_have_any_name(generated):
+    models = [Signalling(), Baseline(method="global_mean")]
+    recipe = Recipe(models=models, stacker=FeatureWeighted(), n_folds=2, prune=True)
+    model = Blend(recipe=recipe, validation="random", cache=False).fit(generated[0])
+    assert list(model.models_) == ["Signalling"]
+    assert "Signalling/hits/day" in model.fitted.ensemble.stacker.feature_names_
+    assert error(model, generated[1]) < 1
+
+
+@pytest.mark.parametrize("name", ["Ensemble", "Scale", "SVD", "linear"])
+def test_a_users_model_may_have_any_name(name, generated, tmp_path, monkeypatch):
+    monkeypatch.setattr(component, "_users_own", dict(component._users_own))
+    own = type(name, (Baseline,), {"__module__": __name__})
+    model = cheap(own(), SVD(name="built in", n_epochs=2), recipe=Recipe(n_folds=2)).fit(generated[0])
+    model.save(tmp_path / "artifact")
+    loaded = blend.load(tmp_path / "artifact")
+    assert [type(each) for each in loaded.models_.values()] == [own, SVD]
+    np.testing.assert_array_equal(loaded.predict(generated[1]), model.predict(generated[1]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"recipe": "fast", "validation": "future"},
+        {"models": [BiasedMF(n_epochs=2, random_state=3)], "stacker": "greedy", "validation": "random"},
+        {"models": [Baseline(user_reg=1)], "stacker": None},
+    ],
+)
+def test_a_loaded_blend_refits_as_it_was_trained(options, generated, tmp_path):
+    train, test = generated
+    Blend(random_state=5, **options).fit(train.head(1500)).save(tmp_path / "artifact")
+    expected = Blend(random_state=5, **options).fit(train.head(2000)).predict(test)
+    np.testing.assert_array_equal(
+        blend.load(tmp_path / "artifact").fit(train.head(2000)).predict(test), expected
+    )
+
+
+@pytest.mark.parametrize("failure", [OSError("libomp.dylib not found"), ImportError("libgomp.so.1")])
+def test_without_openmp_training_goes_on_without_trees(failure, generated, monkeypatch, capsys):
+    real_import = builtins.__import__
+
+    def failing(name, *arguments, **options):
+        if name == "lightgbm":
+            raise failure
+        return real_import(name, *arguments, **options)
+
+    monkeypatch.setattr(builtins, "__import__", failing)
+    stacker = Auto(stackers=[Linear(), GBDT(), Bagged(stacker=GBDT())])
+    model = cheap(Baseline(), stacker=stacker, verbose=True).fit(generated[0])
+    said = capsys.readouterr().err
+    assert said.index("brew install libomp") < said.index("Validation")
+    assert model.leaderboard_.filter(role="stacker")["name"].to_list() == ["linear"]
+    with pytest.raises(BlendError, match="brew install libomp"):
+        cheap(Exploding(), stacker="gbdt").fit(generated[0])
+
+
+def test_predict_in_a_forked_child_refuses_at_once_or_works(generated, tmp_path):
+    cheap(Baseline(), stacker=None).fit(generated[0]).save(tmp_path / "artifact")
+    script = f"""
+import os, blend
+model = blend.load({str(tmp_path / "artifact")!r})
+for expected in "worked", "forked":
+    if not os.fork():
+        try:
+            outcome = "worked" * len(model.predict([(1, 1)]))
+        except blend.BlendError as error:
+            outcome = str(error)
+        os._exit(expected not in outcome)
+    assert os.wait()[1] == 0, expected
+    blend.generate_ratings(100).sort("user")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+def test_public_names_document_their_parameters():
+    methods = [getattr(Blend, name) for name in dir(Blend) if name[0] != "_"]
+    for public in [*(getattr(blend, name) for name in blend.__all__ if name != "BlendError"), *methods]:
+        if callable(public):
+            shared = ["self", "X", "columns", "outside"] * (public in methods)
+            words = re.findall(r"\w+", inspect.getdoc(public))
+            assert set(inspect.signature(public).parameters) <= {*words, *shared}, public

@@ -106,3 +106,21 @@ def test_the_demo_says_that_its_ratings_are_generated(command):
     status, out, err = command("demo", "--json")
     assert (status, "generated" in err) == (0, True)
     assert json.loads(out)["rmse"] < 1
+
+
+def test_unrated_and_encoding_are_options_and_formulas_stay_text(command, folder, generated):
+    marked = generated[0].with_columns(
+        item=pl.when(pl.col("item") == 1).then(pl.lit("=SUM(A1)")).otherwise(pl.format("影片{}", "item")),
+        rating=pl.when(pl.int_range(8000) % 1000 == 0).then(99).otherwise("rating"),
+    )
+    (folder / "marked.csv").write_bytes(marked.write_csv().encode("gbk"))
+    training = "train", "marked.csv", "-o", "marked", "--recipe", "recipe.toml", "--encoding", "gbk"
+    status, _, err = command(*training)
+    assert (status, "--unrated 99" in err) == (2, True)
+    assert json.loads(command(*training, "--unrated", "99", "--json")[1])["data"]["skipped"] == 8
+    assert "written as text" in command("recommend", "marked", "-n", "200", "-o", "lists.csv")[2]
+    assert {"'=SUM(A1)", "影片2"} <= set(pl.read_csv("lists.csv")["item"])
+    assert (
+        json.loads(command("score", "marked", "lists.csv", "-o", "again.csv", "--json")[1])["unknown_share"]
+        == 0
+    )

@@ -39,6 +39,21 @@ def test_figures_are_those_of_the_scores(good):
     assert found["coverage"] < 1
 
 
+def test_results_have_attributes_and_are_dicts(good):
+    for found in good.evaluate(TEST, top=3), compare(good, good, TEST), good.check(TRAIN):
+        assert json.loads(json.dumps(found)).keys() == found.keys() >= type(found).__annotations__.keys()
+        assert all(getattr(found, name) is found[name] for name in type(found).__annotations__)
+
+
+def test_each_model_predicts_once(good, monkeypatch):
+    sizes, predict = [], Baseline._predict
+    monkeypatch.setattr(
+        Baseline, "_predict", lambda self, pairs: sizes.append(len(pairs)) or predict(self, pairs)
+    )
+    good.evaluate(TEST)
+    assert sum(sizes) == len(TEST)
+
+
 def test_trained_and_empty_rows_are_counted_and_left_out(good):
     empty = TEST[:7].with_columns(rating=pl.lit(None, TEST["rating"].dtype))
     found = good.evaluate(pl.concat([TRAIN[:500], empty, TEST]))
@@ -90,7 +105,7 @@ def test_list_figures_match_plain_loops(good, rank):
 
 def test_lists_need_a_length_and_something_to_hit(good):
     with pytest.raises(blend.BlendError, match="--top"):
-        good.evaluate(TEST, rank="likely")
+        good.evaluate(TEST, relevant=4)
     with pytest.raises(blend.BlendError, match="Lower --relevant"):
         good.evaluate(TEST, top=5, relevant=6)
 

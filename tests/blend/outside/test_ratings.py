@@ -105,6 +105,8 @@ def test_outside_files_join_a_blend(files, scheme, tmp_path):
     table = model.predict_table(TEST, explain=True, outside=[tmp_path / "test_svd.csv"])
     np.testing.assert_allclose(table["prediction_svd"], files[2]["svd"]["est"])
     assert rmse(table["prediction"]) < rmse(table["prediction_Baseline"]) + 0.01
+    with pytest.raises(BlendError, match="also an input"):
+        model.predict_file(TEST, tmp_path / "test_svd.csv", outside={"svd": tmp_path / "test_svd.csv"})
     with pytest.raises(BlendError, match="also needs outside predictions from: svd"):
         model.predict(TEST)
     with pytest.raises(BlendError, match=r"test_svd.csv lacks 5 pair\(s\), such as user="):

@@ -1,3 +1,5 @@
+from copy import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -36,10 +38,10 @@ def by_scoring_every_pair(model, ratings, users, n):
 
 def test_lists_hold_nearly_all_of_the_best_for_a_fraction_of_the_scoring(model, monkeypatch):
     truth = by_scoring_every_pair(model, RATINGS, SOME, 10)
-    model.recommend([1])
+    model.recommend([1], rank="rating")
     sizes, score = [], Ensemble.score
     monkeypatch.setattr(Ensemble, "score", lambda self, pairs: sizes.append(len(pairs)) or score(self, pairs))
-    lists = model.recommend(SOME, min_support=1)
+    lists = model.recommend(SOME, min_support=1, rank="rating")
     assert len(lists.join(truth, on=["user", "item"])) >= 0.98 * len(truth)
     assert sum(sizes) < 0.4 * len(SOME) * 500
 
@@ -74,7 +76,7 @@ def test_quantised_products_are_close_and_the_same_in_any_company():
 
 def test_a_blend_with_no_factors_is_searched_in_full():
     knn = fit(RATINGS, ItemKNN(), stacker=None)
-    lists = knn.recommend(SOME, min_support=1)
+    lists = knn.recommend(SOME, min_support=1, rank="rating")
     assert_frame_equal(
         lists.select("user", "item"), by_scoring_every_pair(knn, RATINGS, SOME, 10), check_dtypes=False
     )
@@ -87,7 +89,7 @@ def test_ranks_before_clipping():
     )
     tiny = fit(ratings, Baseline(), stacker=None)
     tiny.fitted.ensemble.scale.high = 3.0
-    lists = tiny.recommend([9], n=4)
+    lists = tiny.recommend([9], n=4, rank="rating")
     assert lists["prediction"].to_list() == [3.0] * 4
     assert lists["item"].to_list() == [8, 9, 6, 7]  # Equal items keep the order of their ids.
 
@@ -110,13 +112,45 @@ def test_allow_deny_and_support(model, tmp_path):
         assert set(listed) == set(counts.filter(pl.col("count") >= least)["item"])
 
 
+def test_likely_is_the_default(model):
+    assert_frame_equal(model.recommend(SOME), model.recommend(SOME, rank="likely"))
+    assert model.evaluate(blend.generate_ratings(900, 60, 50, seed=1), top=3).top.rank == "likely"
+
+
+def test_a_table_with_a_user_column_is_applied_per_user(model, tmp_path):
+    full = model.recommend([3, 7, 9001], n=4)
+    (tmp_path / "deny.csv").write_text(f"itemId,userId\n{full['item'][0]},3\n{full['item'][9]},9001\n")
+    denied = model.recommend([3, 7, 9001, 9002], n=3, deny=tmp_path / "deny.csv")
+    assert denied["item"].to_list() == full["item"].gather([1, 2, 3, 4, 5, 6, 8, 10, 11, 8, 9, 10]).to_list()
+    allow = full[[3, 1, 6, 11]].select("user", "item")
+    assert model.recommend(allow=allow).select("user", "item").rows() == allow[[1, 0, 2, 3]].rows()
+    assert model.recommend([5, 7], allow=allow).select("user", "item").rows() == allow[[2]].rows()
+
+
+def test_a_catalogue_is_for_everyone_and_unnamed_pairs_are_refused(model, tmp_path):
+    catalogue = pl.DataFrame({"title": ["a", "b"], "item_id": [1, 2], "author": ["1", "2"]})
+    assert sorted(model.recommend([9001], allow=catalogue)["item"]) == [1, 2]
+    (tmp_path / "pairs.csv").write_text("1,2\n3,4\n")
+    with pytest.raises(blend.BlendError, match="Head them"):
+        model.recommend(deny=tmp_path / "pairs.csv")
+
+
+def test_allowed_items_are_listed_however_rare(model, monkeypatch, capsys):
+    model = copy(model).update(pl.DataFrame({"user": [1], "item": [501], "rating": [4]}))
+    assert model.recommend([9001], n=600).height == 500
+    assert model.recommend([9001], n=600, allow=range(1, 502)).height == 501
+    monkeypatch.setattr(model, "verbose", True)
+    n_rare = 501 - model.recommend([9001], n=600, allow=range(1, 503), min_support=9).height
+    assert f"1 are unknown and {n_rare} are below" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("nothing", [{"users": []}, {"allow": []}, {"min_support": 10**6}])
 def test_nothing_to_list_is_an_empty_table(model, nothing):
     assert_frame_equal(model.recommend(**nothing, rank="likely"), model.recommend([1]).clear())
 
 
 def test_unknown_users_get_the_best_liked_items(model):
-    lists = model.recommend([9001, 9002], min_support=1)
+    lists = model.recommend([9001, 9002], min_support=1, rank="rating")
     truth = by_scoring_every_pair(model, RATINGS, [9001, 9002], 10)
     assert lists.select("user", "item").rows() == truth.rows()
 

@@ -60,6 +60,25 @@ def test_few_or_constant_rows_give_finite_predictions(stacker, n):
         assert np.isfinite(fitted.predict(TEST)).all()
 
 
+@pytest.mark.parametrize("stacker", [Linear(), Greedy(), *VARYING, *COMMITTEES], ids=lambda s: s.kind)
+def test_rows_of_no_weight_teach_nothing(stacker):
+    light = np.arange(len(FIT)) % 3 == 0
+    misled = replace(FIT, targets=np.where(light, FIT.predictions[:, 2], FIT.targets))
+    assert (
+        error(stacker, replace(misled, weights=1.0 - light)) < 1.1 * error(stacker) < error(stacker, misled)
+    )
+
+
+def test_a_weight_of_two_is_a_repeated_row():
+    twice = np.arange(len(FIT)) < 500
+    repeated = FIT.take(np.r_[np.arange(len(FIT)), np.arange(500)])
+    weighted = replace(FIT, weights=1.0 + twice)
+    np.testing.assert_allclose(Linear(reg=0.1).fit(weighted).weights_, Linear(reg=0.1).fit(repeated).weights_)
+    assert weighted.losses(FIT.predictions[:, 0]).mean() == pytest.approx(
+        repeated.losses(repeated.predictions[:, 0]).mean()
+    )
+
+
 def test_linear_equals_scikit_learn():
     deviations = FIT.predictions.std(axis=0)
     oracle = Ridge(alpha=0.01 * len(FIT)).fit(FIT.predictions / deviations, FIT.targets)

@@ -1,11 +1,13 @@
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pytest
 from planted import planted_ratings
+from pydantic import Field
 
 import blend
-from base_models import NO_TIME, Baseline, BiasedMF
+from base_models import NO_TIME, Baseline, BiasedMF, ResidualKNN
 from blend import Blend, BlendError, Recipe
 from blend.storage.cache import fingerprint
 from blend.training.budget import training_seconds
@@ -32,6 +34,9 @@ def test_a_recipe_survives_toml(name, tmp_path):
         ("[[models]]\nkind = 'BiasedMF'\nn_factors = -3", "n_factors=-3"),
         ("[[models]]\nn_factors = 3", "needs a `kind`"),
         ("stacker = 'BiasedMF'", "Unknown stacker"),
+        ("stacker = 'Corrector'", "Unknown stacker"),
+        ("stacker = '_Corrector'", "Unknown stacker"),
+        ("models = ['Ensemble']", "Unknown model"),
         ("models = [", "recipe.toml"),
     ],
 )
@@ -39,6 +44,19 @@ def test_a_faulty_recipe_says_what_to_mend(text, message, tmp_path):
     (tmp_path / "recipe.toml").write_text(text)
     with pytest.raises(BlendError, match=message):
         read_recipe(tmp_path / "recipe.toml")
+
+
+class Configurable(Baseline):
+    cap: float | None = 5.0
+    table: dict[str, Any] = Field(default_factory=dict)
+
+
+def test_none_and_dicts_survive_toml(tmp_path):
+    model = Configurable(cap=None, table={"kind": "a", "inner": {"array": [1, None]}, "n": 2})
+    Recipe(models=[ResidualKNN(base=model)]).write(tmp_path / "recipe.toml")
+    assert read_recipe(tmp_path / "recipe.toml").models[0].base.settings() == model.settings()
+    with pytest.raises(BlendError, match="cannot hold"):
+        Recipe(models=[Configurable(table={"weights": np.ones(3)})]).write(tmp_path / "other.toml")
 
 
 def test_models_of_one_kind_get_distinct_names():
