@@ -21,7 +21,7 @@ class Batch:
     items: pl.Series
     times: Longs
     values: Floats | None
-    """The ratings if they were asked for, with NaN for an empty one."""
+    """The ratings if they were asked for, with NaN for an empty or unrated one."""
     progress: float
     columns: Columns
     named: bool
@@ -40,22 +40,10 @@ def read_batches(
     batch_rows: int = 1 << 18,
 ) -> Iterator[Batch]:
     """The rows of `source` in order, at most `batch_rows` at a time. No rows give one empty batch."""
-    reader = Reader(source, columns, remembered, need_rating)
+    reader = Reader(source, columns, remembered or AUTOMATIC, need_rating)
     titles: dict[str, str] = {name: role for role, name in reader.names.items()}
     for chunk in reader.chunks(batch_rows):
-        rows = chunk.frame
-        if not chunk.headed:
-            rows = rows.clone()
-            rows.columns = [titles.get(name, name) for name in rows.columns]
-        users, items = reader.cells(chunk, "user"), reader.cells(chunk, "item")
-        values = reader.ratings(chunk) if need_rating else None
-        yield Batch(
-            rows,
-            users,
-            items,
-            reader.times(chunk),
-            values,
-            chunk.progress,
-            reader.columns,
-            columns.name_both_ids,
-        )
+        rows = chunk.frame if chunk.headed else chunk.frame.rename(titles)
+        ids = reader.cells(chunk, "user"), reader.cells(chunk, "item")
+        values, times = reader.ratings(chunk) if need_rating else None, reader.times(chunk)
+        yield Batch(rows, *ids, times, values, chunk.progress, reader.columns, columns.name_both_ids)
