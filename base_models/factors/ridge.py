@@ -47,7 +47,7 @@ def solve_rows(
     factors (Takacs et al., "Applications of the Conjugate Gradient Method for Implicit Feedback
     Collaborative Filtering", 2011). Returns the sum of squared errors before the move.
 
-    `unit` is the size of a typical factor. Left out, it is measured on `groups`, so the rows affect each other.
+    `unit` is the size of a typical factor. By default it is measured on `groups`, which ties their rows.
     """
     # Scaling the bias's column to the size of a factor's keeps it from using up the steps.
     if unit is None:

@@ -43,7 +43,7 @@ class ListStacker(Component, kind="_ListStacker"):
         return self.name or self.kind
 
     def fit(self, candidates: Candidates, hits: Mask) -> Self:
-        """Learn from queries that each have one of the `hits` among their candidates. Returns this stacker."""
+        """Learn from queries that each have one of `hits` among their candidates. Returns this stacker."""
         with serial_blas:
             self._fit(candidates, hits)
         return self

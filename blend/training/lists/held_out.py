@@ -58,7 +58,7 @@ class FittedFold:
     queries: Queries
 
     def shares(self, among: Mask) -> Doubles:
-        """Each ranker's part of the candidates, in proportion to its recall on some of the queries `among`."""
+        """Each ranker's part of the candidates, in proportion to its recall on some queries `among`."""
 
         def found(rows: Longs) -> Doubles:
             rankings, allowed = self._rank(rows)
