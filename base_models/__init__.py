@@ -19,6 +19,7 @@ from base_models.neighbours.knn import ItemKNN, UserKNN
 from base_models.neighbours.residual_knn import ResidualKNN
 from base_models.rankers.attributes import ItemAttributes, UserAttributes
 from base_models.rankers.ease import EASE
+from base_models.rankers.graph_filter import GraphFilter
 from base_models.rankers.implicit_als import ImplicitALS
 from base_models.rankers.likely import Likely
 from base_models.rankers.low_pass_svd import LowPassSVD
@@ -43,6 +44,7 @@ __all__ = [
     "Follows",
     "Forecast",
     "GlobalEffects",
+    "GraphFilter",
     "Histories",
     "ImplicitALS",
     "ItemAttributes",

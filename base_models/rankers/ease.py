@@ -33,7 +33,7 @@ class EASE(ItemToItem):
         weights = inverse_power(histories.lengths, 0.15) * (len(histories.items) / len(histories)) ** 0.15
         reg = self.reg or 3 * len(histories.items) / np.count_nonzero(events.item_counts) + 30
         seen = histories.matrix(weights[histories.owners])
-        self.weights_ = regress(seen, None, np.full(events.n_items, reg, np.float32), self.max_items)
+        self.weights_ = regress(seen, seen, np.full(events.n_items, reg, np.float32), self.max_items)
 
     def cost(self, events: Events) -> Cost:
         return Cost(2.0, 4e8)

@@ -4,6 +4,7 @@ from base_models import (
     EASE,
     Events,
     Follows,
+    GraphFilter,
     ImplicitALS,
     ItemAttributes,
     Likely,
@@ -29,7 +30,7 @@ def default_rankers(events: Events, preset: str = "default") -> list[Ranker]:
         rankers.append(UserAttributes())
     if preset == "fast":
         return rankers
-    rankers += [EASE(), ImplicitALS(), LowPassSVD()]
+    rankers += [GraphFilter(), EASE(), ImplicitALS(), LowPassSVD()]
     if events.is_ordered:
         rankers += [NextItemRidge(), NextItemRidge(name="NextItemRidge-long", half_life=5, n_steps=20)]
     return rankers
