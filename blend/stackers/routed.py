@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from base_models import UNKNOWN
 from base_models.core.arrays import Doubles, Longs, Mask
 from base_models.core.sampling import derive_seed
 from blend.runners.local import LocalRunner
@@ -27,24 +26,25 @@ class Routes(NamedTuple):
 
 def plan_routes(oof: OutOfFold) -> Routes:
     """Send each kind and status of query to the held-out rows that are most like it."""
-    hidden_user = oof.users == UNKNOWN
     rows, table = {"main": oof.probe}, []
+    unknown_user = np.isin(oof.statuses, [Status.UNKNOWN_USER, Status.UNKNOWN_BOTH])
+    newcomers = unknown_user & (oof.kinds == Kind.UNDATED)
     for kind in Kind:
         own = oof.kinds == kind
-        added, name = own & ~oof.probe & ~hidden_user, "main"
+        added, name = own & ~oof.probe & ~newcomers, "main"
         if added.sum() >= max(_FEWEST_ROWS, (own & oof.probe).sum()):
             name = "undated" if kind == Kind.UNDATED else "backdated"
             rows[name] = rows.get(name, False) | added
         table.append([name] * len(Status))
-    if hidden_user.sum() >= _FEWEST_ROWS:
-        rows["newcomers"] = hidden_user
+    if newcomers.sum() >= _FEWEST_ROWS:
+        rows["newcomers"] = newcomers
 
     for kind, routes in zip(Kind, table, strict=True):
         learned = rows[routes[Status.OK]]
         for status in list(Status)[1:]:
             alike, otherwise = learned & (oof.statuses == status), "fallback"
             if status != Status.UNKNOWN_ITEM:
-                # Except after a cut in time, a fold's unknown users rated only once, unlike real newcomers.
+                # A fold's unknown users mostly rated only once, so they speak for no other kind of date.
                 alike &= (oof.kinds == kind) & (kind != Kind.UNDATED)
                 otherwise = "newcomers" if "newcomers" in rows else otherwise
             if alike.sum() < max(_FEWEST_ROWS, _LEAST_SHARE * learned.sum()):
@@ -54,6 +54,8 @@ def plan_routes(oof: OutOfFold) -> Routes:
 
 class Routed(Stacker, kind="routed"):
     """A copy of `stacker` for each route of `plan_routes`, and one model for queries unlike any held-out row.
+
+    Newcomers get a linear stacker, since little is known of them.
 
     Args:
         stacker: What each route fits.

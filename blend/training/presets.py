@@ -25,6 +25,7 @@ from blend.training.recipe import Recipe
 
 _FAST_BAYESIAN_MOST_RATINGS = 3_000_000  # Beyond this, its memory is out of place in a quick recipe.
 _RBM_MOST_RATINGS = 10_000_000  # It fits on one thread.
+_UNDATED_MOST_RATINGS = 500_000  # With fewer, fitting time effects costs undated queries some accuracy.
 
 
 def quickest(ratings: Ratings) -> Recipe:
@@ -59,8 +60,12 @@ def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
     bayesian = BayesianMF(n_epochs=_sweeps(ratings, 3 / 4))
     rbm = [RBM()] if len(ratings) <= _RBM_MOST_RATINGS else []
+    models = [bayesian, *rbm, _temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF()]
+    if ratings.time_span and len(ratings) <= _UNDATED_MOST_RATINGS:
+        sweeps = _sweeps(ratings, 1 / 4)
+        models.append(BayesianMF(name="UndatedMF", use_time=False, n_epochs=sweeps, neighbour_weight=0))
     return Recipe(
-        models=[bayesian, *rbm, _temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF()],
+        models=models,
         stacker=Auto(stackers=[Greedy(), Linear(), FeatureWeighted(), Neural(), GBDT()]),
         prune=True,
     )

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from held_out import planted
 
-from base_models import NO_TIME, UNKNOWN, Pairs, Ratings
+from base_models import NO_TIME, Pairs, Ratings
 from blend.ensemble.inputs import label_queries
 from blend.stackers import Linear, OutOfFold, Routed
 from blend.stackers.leaderboard import build_leaderboard
 from blend.stackers.out_of_fold import Kind, Status
 
 
-def rows(kind, shift, status=Status.OK, probe=False, n=1000, hidden=False):
+def rows(kind, shift, status=Status.OK, probe=False, n=1000):
     """Rows of one kind whose targets are `shift` above what the models predict."""
     oof = planted(n, seed=int(10 * shift))
     return replace(
@@ -20,7 +20,6 @@ def rows(kind, shift, status=Status.OK, probe=False, n=1000, hidden=False):
         kinds=np.full(n, kind, np.int8),
         statuses=np.full(n, status, np.int8),
         probe=np.full(n, probe),
-        users=oof.users * 0 + UNKNOWN if hidden else oof.users,
     )
 
 
@@ -65,7 +64,7 @@ def test_each_kind_is_served_from_the_rows_most_like_it(parts, shifts):
 
 def test_newcomers_learn_from_hidden_users_and_not_from_those_who_rated_once():
     once = rows(Kind.LATEST, 5, Status.UNKNOWN_USER, probe=True)
-    stacker = fit(once, rows(Kind.UNDATED, 2, Status.UNKNOWN_USER, hidden=True))
+    stacker = fit(once, rows(Kind.UNDATED, 2, Status.UNKNOWN_USER))
     assert learned_shift(stacker, Kind.LATEST, Status.UNKNOWN_USER) == 5
     assert learned_shift(stacker, Kind.FUTURE, Status.UNKNOWN_USER) == 2
 
