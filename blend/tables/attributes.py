@@ -60,7 +60,9 @@ def read_attributes(source: Source, encoding: str | None = None) -> Attributes:
         )
     # polars takes a name like ^a$ for a pattern.
     columns = [cells.alias(cells.name.lstrip("^")) for cells in frame.get_columns()[1:]]
-    features = _best_supported([feature for cells in columns for feature in features_of(cells)])
+    features = [feature for cells in columns for feature in features_of(cells)]
+    by_support = sorted(range(len(features)), key=lambda position: -len(features[position].rows))
+    features = [features[position] for position in sorted(by_support[:MAX_FEATURES])]
     titles = next((cells for cells in columns if _holds_titles(cells)), None)
     if not features and titles is None:
         raise BlendError(
@@ -68,11 +70,6 @@ def read_attributes(source: Source, encoding: str | None = None) -> Attributes:
             "Give numbers, dates, categories or a|b lists."
         )
     return Attributes(frame[key], [each.name for each in features], _stack(features, len(frame)), titles)
-
-
-def _best_supported(features: list[Feature]) -> list[Feature]:
-    by_support = sorted(range(len(features)), key=lambda position: -len(features[position].rows))
-    return [features[position] for position in sorted(by_support[:MAX_FEATURES])]
 
 
 def _stack(features: list[Feature], n_rows: int) -> csr_array:

@@ -48,9 +48,8 @@ class Chunk:
     def filter(self, keep: pl.Series) -> Self:
         if keep.all():
             return self
-        numbers = self.numbers
-        if isinstance(numbers, range):
-            numbers = np.arange(numbers.start, numbers.stop)
+        old = self.numbers
+        numbers = np.arange(old.start, old.stop) if isinstance(old, range) else old
         return replace(self, frame=self.frame.filter(keep), numbers=numbers[keep.to_numpy()])
 
     def without_blank_rows(self) -> Self:

@@ -76,10 +76,8 @@ class IdCoder:
             return BlendError(f"{place}: the {self._role} is empty. Fill it in or remove the row.")
         if "\n" in text:
             return BlendError(f"{place}: the {self._role} {text[:60]!r} spans lines. Look for a stray quote.")
-        return BlendError(
-            f"{place}: the {self._role} {text!r} is a rounded number, so different ids may have merged. "
-            "Export the column as text."
-        )
+        cure = "so different ids may have merged. Export the column as text"
+        return BlendError(f"{place}: the {self._role} {text!r} is a rounded number, {cure}.")
 
 
 def _small_integers(ids: pl.Series) -> Codes | None:

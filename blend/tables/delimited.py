@@ -41,14 +41,15 @@ class Dialect:
     def _quote(self) -> str | None:
         return '"' if self.quoting and self.separator != "::" else None
 
-    def head(self, lines: list[str]) -> list[list[str]]:
+    def head(self, lines: list[str], size: int = 50_000) -> list[list[str]]:
         """The cells of each line, read leniently."""
-        lines = [line if line.count(self.separator) > len(line) / 50 else line[:50_000] for line in lines]
-        return [next(self._reader(self._tidy(line), strict=False), []) for line in lines]
+        return [next(self._reader(self._tidy(line[:size]), strict=False), []) for line in lines]
 
     def parse(self, block: Block, names: list[str], origin: str, line: int) -> tuple[Chunk, int]:
         """The rows of a block that starts at `line`, and the line after it."""
         text = self._tidy(block.text)
+        if text.isspace():
+            text, line = "", line + text.count("\n")
         if len(names) > 9 and (len(names) > MAX_COLUMNS or len(names) * text.count("\n") > _MAX_BLOCK_CELLS):
             raise BlendError(
                 f"{origin} has {len(names):,} columns. The limit is {MAX_COLUMNS:,}, and most rows must "
@@ -134,7 +135,8 @@ def _holds_rows(frame: pl.DataFrame) -> bool:
 def read_delimited(first: Block, rest: Iterator[Block], origin: str, expected: Expected) -> Iterator[Chunk]:
     lines = list(islice(io.StringIO(first.text), HEAD_ROWS))
     dialect = _find_dialect(lines, expected)
-    rows = dialect.head(lines)
+    if max(map(len, rows := dialect.head(lines))) > 200:
+        rows = dialect.head(lines, 1_000_000)
     if not any(map(filled, rows)):
         raise EmptyTableError(f"{origin} is empty.")
     start = find_start(rows, expected, origin)

@@ -86,9 +86,7 @@ def _of_rows(rows: Sequence[Any]) -> pl.DataFrame:
         return _of_columns([(key, [row.get(key) for row in rows]) for key in keys])
     for number, row in enumerate(rows):
         if not isinstance(row, tuple | list | np.ndarray) or len(row) != len(rows[0]):
-            raise BlendError(
-                f"Row {number} of the list is {row!r}. Pass (user, item, ...) tuples of one length."
-            )
+            raise BlendError(f"Row {number} of the list is {row!r}. Pass tuples of one length.")
     columns = list(zip(*rows, strict=True)) or [(), ()]
     names = getattr(rows[0], "_fields", None) if rows else None
     return _of_columns(list(zip(names or [""] * len(columns), columns, strict=True)))

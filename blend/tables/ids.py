@@ -74,7 +74,7 @@ def without_point(ids: pl.Series) -> pl.Series:
 
 
 def _respell(text: str) -> str:
-    text = text.strip()
+    text = text.replace("\N{NO-BREAK SPACE}", " ").rstrip("\0").strip()
     text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text)
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
         return whole[1]

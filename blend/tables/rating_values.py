@@ -17,10 +17,7 @@ def check_rating_values(values: Floats, columns: Columns, origin: str, trained: 
     """
     levels, counts = np.unique(values, return_counts=True)
     if trained is None and len(levels) == 1 and len(values) >= _ENOUGH:
-        raise BlendError(
-            f"Every rating in {origin} is {levels[0]:g}, so there is nothing to predict. "
-            "Name a column of ratings that vary with --rating."
-        )
+        raise BlendError(f"Every rating in {origin} is {levels[0]:g}. Name one that varies with --rating.")
     if not len(values) or NONE in str(columns.unrated):
         return
     wide = levels.astype(np.float64)
@@ -47,14 +44,17 @@ def check_rating_values(values: Floats, columns: Columns, origin: str, trained: 
 
 def heap_of_zeros(levels: Doubles, counts: Longs) -> bool:
     """Whether zeros outnumber the low ratings in a way that neither a J shape nor a long tail explains."""
-    if len(levels) < 4 or levels[0] != 0:
-        return False
-    if np.average(levels[1:], weights=counts[1:]) < 0.7 * levels[1] + 0.3 * levels[-1]:
+    if len(levels) < 4 or levels[0] or counts[1:].sum() < 3 * _ENOUGH or _thins_out(levels[1:], counts[1:]):
         return False
     tenths = np.bincount(np.ceil(10 * levels / levels[-1] - 1e-6).astype(int), counts)
     tenths = tenths[tenths > 0]
+    expected = tenths[1] * max(2 * tenths[-1] / tenths[-2], 1.5)  # A heap at the top allows one at 0.
     apart = counts[0] >= _ENOUGH and levels[1] > 5 * np.diff(levels[1:]).max()
-    return bool(apart or counts[0] - 3 * counts[0] ** 0.5 > 2 * tenths[1] * max(tenths[-1] / tenths[-2], 1))
+    return bool(apart or counts[0] - 3 * counts[0] ** 0.5 > expected)
+
+
+def _thins_out(levels: Doubles, counts: Longs) -> bool:
+    return bool(np.average(levels, weights=counts) < 0.7 * levels[0] + 0.3 * levels[-1])
 
 
 def _lowest_is_marker(levels: Doubles, counts: Longs) -> bool:
@@ -66,10 +66,10 @@ def _beyond_gap(levels: Doubles, counts: Longs) -> Mask:
     """The levels above a wide gap, if the scale below it ends abruptly. A long tail thins out instead."""
     gaps = np.diff(levels)
     for last in np.flatnonzero(gaps[1:] >= (levels[1:-1] - levels[0]) / 2) + 1:
-        inner, outer = levels[: last + 1], levels[last + 1 :]
-        few = len(outer) <= min(len(inner), 5) or counts[last + 1 :].sum() <= 0.02 * counts.sum()
-        abrupt = gaps[last] > 3 * gaps[:last].min() and _highest_likely(inner, counts[: last + 1]) < np.inf
-        if few and (abrupt or _nines(outer, inner).all()):
+        inner, held, outer = levels[: last + 1], counts[: last + 1], levels[last + 1 :]
+        few = len(outer) <= min(len(inner), 5) or held.sum() >= 0.98 * counts.sum()
+        wide = gaps[last] > (5 * np.ptp(inner) if _thins_out(inner, held) else 3 * gaps[:last].min())
+        if few and ((wide and _highest_likely(inner, held) < np.inf) or _nines(outer, inner).all()):
             return np.arange(len(levels)) > last
     return np.zeros(len(levels), bool)
 

@@ -14,11 +14,13 @@ from blend.tables.chunk import Chunk
 from blend.tables.columns import NO_COLUMN, NONE, Columns, find_columns, ignores_time
 from blend.tables.header import Expected
 from blend.tables.matrix import unpivoted
-from blend.tables.names import ROLES, Role, plain
+from blend.tables.names import ROLES, Role, candidates, plain
 from blend.tables.numbers import parse_ratings
 from blend.tables.rating_values import heap_of_zeros
 from blend.tables.sources import Source, read_chunks
 from blend.tables.times import TimeReader
+
+_MATRIX_HINT = " If it has a column for each item instead, put the user first and keep only ratings after it."
 
 
 class Reader:
@@ -38,9 +40,11 @@ class Reader:
         self.first = next(self._chunks)
         try:
             self.names = find_columns(self.first, options, remembered, need_rating, ordered)
-        except BlendError:
-            if not need_rating or options.item or options.rating or not self._read_as_matrix():
-                raise
+        except BlendError as error:
+            wide = need_rating and not (options.item or options.rating)
+            if not (wide and self._read_as_matrix()):
+                wide &= self.first.frame.width > 5 and not candidates("item", self.first.frame.columns)
+                raise BlendError(f"{error}{_MATRIX_HINT if wide else ''}") from None
         self._undated = ignores_time(options, remembered)
         ordinal = options.ordinal_time or remembered.ordinal_time
         self._times = TimeReader(options.date_order, remembered.date_order, self._all_time_cells, ordinal)
@@ -51,9 +55,10 @@ class Reader:
             return False
         self._chunks, self.first, self.names = chunks, next(chunks), {role: role for role in ROLES[:3]}
         # A matrix with no empty cell has to fill its gaps with something.
-        full = self._options.unrated is None and len(self.first) >= len(wide) * (wide.frame.width - 1)
-        if full and heap_of_zeros(*np.unique(self.ratings(self.first).astype(float), return_counts=True)):
-            self._options = replace(self._options, unrated=0)
+        if self._options.unrated is None and len(self.first) >= len(wide) * (wide.frame.width - 1):
+            levels, counts = np.unique(self.ratings(self.first).astype(float), return_counts=True)
+            many = len(levels) > 3 and not levels[0] and counts[0] > 0.4 * counts.sum()
+            self._options = replace(self._options, unrated=0 if many or heap_of_zeros(levels, counts) else ())
         return True
 
     def chunks(self, most_rows: int) -> Iterator[Chunk]:

@@ -1,5 +1,6 @@
 """Any source, as a stream of chunks. A file's format is told by its content, not by its name."""
 
+import csv
 import json
 import os
 import re
@@ -20,7 +21,7 @@ from blend.tables.frames import chunk_in_memory
 from blend.tables.header import Expected
 from blend.tables.netflix import is_netflix, read_netflix
 from blend.tables.text import Block, blocks, encoding_of, first_characters
-from blend.tables.typed_files import read_json_array, read_json_lines, read_parquet, read_workbook
+from blend.tables.typed_files import read_json, read_parquet, read_workbook
 
 
 class Shaped(Protocol):
@@ -50,7 +51,7 @@ def read_chunks(source: Source, expected: Expected) -> Iterator[Chunk]:
                     yield chunk
     except UnicodeError:
         raise BlendError(f"{path} departs from its text encoding. Name one with --encoding.") from None
-    except (*_DAMAGE, json.JSONDecodeError, pl.exceptions.PanicException) as error:
+    except (*_DAMAGE, csv.Error, json.JSONDecodeError, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0].rstrip(".") or "it is cut short"
         raise BlendError(f"Cannot read {path}: {reason}.") from None
     if any_rows:
@@ -70,10 +71,8 @@ def _joined(parts: list[Part], expected: Expected) -> Iterator[Chunk]:
         for chunk in _read_part(part, expected):
             names = names or chunk.frame.columns
             if set(chunk.frame.columns) != set(names):
-                raise BlendError(
-                    f"{part.name} has the columns {', '.join(chunk.frame.columns)}, but the parts before it "
-                    f"have {', '.join(names)}. Give the path of one table."
-                )
+                both = f"{', '.join(chunk.frame.columns)}, but the parts before it have {', '.join(names)}"
+                raise BlendError(f"{part.name} has the columns {both}. Give the path of one table.")
             progress = min((done + chunk.progress * part.size) / total, 1.0)
             yield replace(chunk, frame=chunk.frame[names], progress=progress, file=part.inner)
         done += part.size
@@ -92,10 +91,8 @@ def _read_part(part: Part, expected: Expected) -> Iterator[Chunk]:
         raise BlendError(f"Unknown --encoding {part.encoding!r}. Give a name such as utf-8 or gbk.") from None
     if start.count("\0") > 100:
         raise BlendError(f"{part.name} is not a table in a known format, or it needs --encoding.")
-    if re.match(r'\s*\{\s*"', start):
-        return read_json_lines(part)
-    if re.match(r"\s*\[\s*\{", start):
-        return read_json_array(part)
+    if re.match(r'\s*\{\s*"|\s*\[\s*\{', start):
+        return read_json(part)
     rest = blocks(part)
     first = next(rest, Block("", 1.0))
     if len(start) < 1000 and start.strip() in ("", "[]"):

@@ -136,11 +136,10 @@ class TimeReader:
         return seconds.fill_null(NO_TIME).to_numpy().copy()
 
     def _refusal(self, cells: pl.Series, row: int, locate: Locate) -> BlendError:
-        notation = self._unit or self.order
+        notation = f" in the column's notation ({known})" if (known := self._unit or self.order) else ""
         return BlendError(
-            f"{locate(row)}: {cells[row]!r} is not a date or time"
-            + (f" in the column's notation ({notation})" if notation else "")
-            + ". Write it like 2024-01-31 18:30, name another column with --time, or pass --time none."
+            f"{locate(row)}: {cells[row]!r:.80} is not a date or time{notation}. "
+            "Write it like 2024-01-31 18:30, name another column with --time, or pass --time none."
         )
 
 

@@ -18,9 +18,10 @@ from blend.tables.header import HEAD_ROWS, Expected, find_start, named_header
 from blend.tables.text import blocks, first_characters
 
 PARQUET_ROWS = 1 << 19
-MAX_JSON_ARRAY = 50_000_000
+MAX_JSON_ARRAY = 20_000_000
 MAX_WORKBOOK_BYTES = 250_000_000
 MAX_WORKBOOK_CELLS = 10_000_000
+_NESTED = "does not have an object for each row. Save it that way, as orient='records' does in pandas."
 
 
 def read_parquet(part: Part) -> Iterator[Chunk]:
@@ -42,17 +43,20 @@ def read_parquet(part: Part) -> Iterator[Chunk]:
         yield Chunk(frame, part.name, "Parquet", range(start + 1, stop + 1), progress=stop / max(n_rows, 1))
 
 
-def read_json_array(part: Part) -> Iterator[Chunk]:
-    if len(text := first_characters(part, MAX_JSON_ARRAY + 2)) > MAX_JSON_ARRAY:
+def read_json(part: Part) -> Iterator[Chunk]:
+    start = first_characters(part, 100_000)
+    # Each key becomes a column, so ids as keys would make a vast table.
+    if len(set(re.findall(r'"([^"]*)"\s*:', start))) > 1000:
+        raise BlendError(f"{part.name} {_NESTED}")
+    if start.lstrip().startswith("{"):
+        # A key or a fraction may first appear on the last line, so one pass settles the columns' types.
+        kinds = [chunk.frame.clear() for chunk in _json_chunks(part, None)]
+        yield from _json_chunks(part, pl.concat(kinds, how="diagonal_relaxed").schema)
+    elif len(text := first_characters(part, MAX_JSON_ARRAY + 2)) <= MAX_JSON_ARRAY:
+        frame = pl.read_json(_nan_as_null(text), infer_schema_length=None)
+        yield Chunk(frame, part.name, "JSON", range(1, frame.height + 1), "record")
+    else:
         raise BlendError(f"{part.name} is JSON of over {MAX_JSON_ARRAY:,} characters. Save it as JSON Lines.")
-    frame = pl.read_json(text.encode(), infer_schema_length=None)
-    yield Chunk(frame, part.name, "JSON", range(1, frame.height + 1), "record")
-
-
-def read_json_lines(part: Part) -> Iterator[Chunk]:
-    # A key or a fraction may first appear on the last line, so one pass settles the columns' types.
-    kinds = [chunk.frame.clear() for chunk in _json_chunks(part, None)]
-    yield from _json_chunks(part, pl.concat(kinds, how="diagonal_relaxed").schema)
 
 
 def _json_chunks(part: Part, schema: pl.Schema | None) -> Iterator[Chunk]:
@@ -64,19 +68,23 @@ def _json_chunks(part: Part, schema: pl.Schema | None) -> Iterator[Chunk]:
         if not records:
             continue
         try:
-            frame = pl.read_ndjson(text.encode(), schema=schema, infer_schema_length=None)
+            frame = pl.read_ndjson(_nan_as_null(text), schema=schema, infer_schema_length=None)
         except pl.exceptions.PolarsError:
             _refuse_bad_record(records, part.name)
             raise
         if len(frame) == 1 and sum(dtype.is_nested() for dtype in frame.dtypes) >= max(frame.width - 1, 1):
-            raise BlendError(f"{part.name} nests its table. Save an object a row, as orient='records' does.")
+            raise BlendError(f"{part.name} {_NESTED}")
         yield Chunk(frame, part.name, "JSON Lines", np.array(list(records)), "line", progress=progress)
+
+
+def _nan_as_null(text: str) -> bytes:
+    return (re.sub(r'": ?NaN\b', '":null', text) if "NaN" in text else text).encode()
 
 
 def _refuse_bad_record(records: dict[int, str], origin: str) -> None:
     for number, line in records.items():
         try:
-            json.dumps(dict(json.loads(line)), allow_nan=False)
+            json.dumps(dict(json.loads(_nan_as_null(line))), allow_nan=False)
         except (ValueError, TypeError):
             problem = f"{line[:120]!r} is not a JSON object with finite numbers"
             raise BlendError(f"{origin}, line {number}: {problem}.") from None

@@ -101,6 +101,14 @@ def test_other_wide_tables_are_no_matrix():
     for table in MATRIX.assign(age=40), FRAME.assign(a=1, b=2).to_numpy(), MATRIX.assign(town="Ayr"):
         with pytest.raises(BlendError, match="--item"):
             read_ratings(table)
+    with pytest.raises(BlendError, match="column for each item"):
+        read_ratings(MATRIX.assign(town="Ayr"))
+
+
+def test_nan_in_json(tmp_path):
+    records = [{"user": 1, "item": "a\N{NO-BREAK SPACE}b\0", "rating": value} for value in (4, np.nan)]
+    for content in json.dumps(records), "\n".join(map(json.dumps, records)):
+        assert rows_of(saved(tmp_path, content)) == {("1", "a b", 4, None)}
 
 
 def test_json_by_columns_is_refused_briefly(tmp_path):
@@ -215,6 +223,7 @@ def test_small_files_that_unpack_to_too_much(tmp_path, monkeypatch):
     for content, message in [
         (b"user,item,rating\n" + b"x" * 9_000_000, "line of over"),
         (FRAME.to_json(orient="records").encode(), "JSON Lines"),
+        (b"".join(b'{"%d": 4}\n' % number for number in range(2000)), "object for each row"),
         (b"user,item,rating" + b",x" * 5000 + b"\n1,1,1" * 5000, "columns"),
     ]:
         with pytest.raises(BlendError, match=message):
