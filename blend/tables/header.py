@@ -93,7 +93,9 @@ def _numbers_the_columns(first: Row, body: Sequence[Row], origin: str) -> bool:
     below = {row[-1].strip().removesuffix(".0") for row in body if row}
     if width < 2 or not body or list(first) != counting[:-1]:
         return width > 3 and len(body) > 9 and list(first) == counting[1:] and not below & {*counting[-4:]}
-    if width < 4 and (len(body) < 10 or (first[-1] in below and any(row[:1] == first[:1] for row in body))):
+    # As data, such a row would hardly come first unless the rows are sorted by one of its ids.
+    ordered = any(cell == name for cell, name in zip(body[0][:2], first, strict=False))
+    if width < 4 and (len(body) < 10 or (ordered and first[-1] in below)):
         raise BlendError(
             f"The first row of {origin}, {','.join(first)}, could be a header or data. "
             f"Write a header such as {','.join(ROLES[:width])} in its place, or above it."

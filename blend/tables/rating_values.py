@@ -17,7 +17,7 @@ def check_rating_values(values: Floats, columns: Columns, origin: str, trained: 
     """
     levels, counts = np.unique(values, return_counts=True)
     if trained is None and len(levels) == 1 and len(values) >= _ENOUGH:
-        raise BlendError(f"Every rating in {origin} is {levels[0]:g}. Name one that varies with --rating.")
+        raise BlendError(f"Every rating in {origin} is {levels[0]:g}. Name another column with --rating.")
     if not len(values) or NONE in str(columns.unrated):
         return
     wide = levels.astype(np.float64)

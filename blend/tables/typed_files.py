@@ -86,7 +86,7 @@ def _refuse_bad_record(records: dict[int, str], origin: str) -> None:
         try:
             json.dumps(dict(json.loads(_nan_as_null(line))), allow_nan=False)
         except (ValueError, TypeError):
-            problem = f"{line[:120]!r} is not a JSON object with finite numbers"
+            problem = f"{line[:120]!r} is not a JSON object with finite numbers. Write one object a line"
             raise BlendError(f"{origin}, line {number}: {problem}.") from None
 
 

@@ -6,6 +6,7 @@ import uuid
 import zipfile
 from datetime import UTC, datetime
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
