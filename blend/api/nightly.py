@@ -109,9 +109,11 @@ def _challenge(
     """The candidate, which has learned all of the ratings, and what became of it."""
     tables = {"new ratings": (tonight := live._read_update(ratings, columns))}
     if retrain is not None:
-        tables["ratings to retrain on"] = past = read_ratings(
-            retrain, columns, remembered=live.fitted.columns
+        usual = live.fitted.columns
+        past = read_ratings(
+            retrain, replace(columns, unrated=columns.unrated or usual.unrated), remembered=usual
         )
+        tables["ratings to retrain on"] = past
     for name, table in tables.items():
         if not accept and len(table.ratings) and (fault := find_fault(live.fitted, table)):
             reason = f"The {name} look corrupt: {fault}. If they are right, pass --accept."

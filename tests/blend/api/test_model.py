@@ -94,9 +94,9 @@ def test_a_held_out_rating_reaches_neither_its_predictions_nor_its_features(gene
     flagged = (
         generated[0].cast({"user": pl.Int64, "item": pl.Int64}).join(held, on=["user", "item"], how="left")
     )
-    changed = flagged.with_columns(rating=pl.when("held").then(4.5).otherwise("rating")).drop("held")
-    after = model.fit(changed).oof_
-    assert (after.targets == 4.5).all()
+    changed = flagged.with_columns(rating=pl.when("held").then(100).otherwise("rating")).drop("held")
+    after = model.fit(changed, columns=blend.Columns(unrated="none")).oof_
+    assert (after.targets == 100).all()
     np.testing.assert_array_equal(after.predictions, before.predictions)
     np.testing.assert_array_equal(after.features, before.features)
 
