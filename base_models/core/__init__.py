@@ -1,1 +1,67 @@
-"""What every model is built on: ratings, the `Model` contract, saving, kernels and threads."""
+"""What every model is built on, and all that `blend` uses of it: ratings, saving, kernels and threads."""
+
+from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
+from base_models.core.compiled import inlined, kernel
+from base_models.core.component import Component, named
+from base_models.core.errors import BlendError, DivergedError, GateError, unknown_name
+from base_models.core.grouping import count_codes, group_rows, offsets
+from base_models.core.memory import available_memory, require_memory
+from base_models.core.model import Cost, Forecast, Model
+from base_models.core.ratings import DAY, NO_TIME, UNKNOWN, Pairs, Ratings
+from base_models.core.sampling import count_folds, derive_seed, group_folds, random_folds
+from base_models.core.state import Foreign, State, flatten, restore
+from base_models.core.threads import (
+    balanced_blocks,
+    core_count,
+    even_blocks,
+    parallel_map,
+    run_blocks,
+    serial_blas,
+    thread_budget,
+    thread_count,
+)
+
+__all__ = [
+    "DAY",
+    "NO_TIME",
+    "UNKNOWN",
+    "BlendError",
+    "Codes",
+    "Component",
+    "Cost",
+    "DivergedError",
+    "Doubles",
+    "Floats",
+    "Forecast",
+    "Foreign",
+    "GateError",
+    "Longs",
+    "Mask",
+    "Model",
+    "Pairs",
+    "Ratings",
+    "State",
+    "available_memory",
+    "balanced_blocks",
+    "core_count",
+    "count_codes",
+    "count_folds",
+    "derive_seed",
+    "even_blocks",
+    "flatten",
+    "group_folds",
+    "group_rows",
+    "inlined",
+    "kernel",
+    "named",
+    "offsets",
+    "parallel_map",
+    "random_folds",
+    "require_memory",
+    "restore",
+    "run_blocks",
+    "serial_blas",
+    "thread_budget",
+    "thread_count",
+    "unknown_name",
+]

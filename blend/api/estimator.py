@@ -3,8 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from base_models.core.component import Component
-from base_models.core.errors import unknown_name
+from base_models.core import Component, unknown_name
 
 
 @dataclass(eq=False)

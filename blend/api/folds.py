@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from base_models import NO_TIME
-from base_models.core.sampling import random_folds
+from base_models.core import NO_TIME, random_folds
 from blend.api.model import Blend
 from blend.storage.atomic import PathLike
 from blend.tables import Columns, Source, read_ratings, write_table

@@ -12,11 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from base_models import Model
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError
-from base_models.core.memory import require_memory
-from base_models.core.threads import thread_budget
+from base_models.core import BlendError, Doubles, Model, require_memory, thread_budget
 from blend.api.estimator import Estimator
 from blend.ensemble import Artifact
 from blend.evaluation.accuracy import evaluate

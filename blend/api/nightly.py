@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from base_models import NO_TIME, Pairs
-from base_models.core.arrays import Mask
+from base_models.core import NO_TIME, Mask, Pairs
 from blend.api.comparing import compare
 from blend.api.model import Blend, load
 from blend.ensemble.history import find_rows

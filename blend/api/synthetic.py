@@ -11,10 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.errors import BlendError
-from base_models.core.ratings import DAY
-from base_models.core.threads import balanced_blocks, even_blocks, run_blocks
+from base_models.core import DAY, BlendError, Codes, Floats, Longs, balanced_blocks, even_blocks, run_blocks
 
 _NETFLIX_RATINGS, _NETFLIX_USERS, _NETFLIX_ITEMS = 100_000_000, 480_189, 17_770
 _FIRST_DAY = 10_906  # 1999-11-11, in days since 1970.

@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from base_models import Pairs
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Pairs
 from blend.ensemble.ensemble import Ensemble
 from blend.stackers import OutOfFold
 from blend.stackers.leaderboard import as_leaderboard

@@ -7,11 +7,19 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from base_models import NO_TIME, Model, Pairs, Ratings
-from base_models.core.arrays import Doubles, Floats, Mask
-from base_models.core.component import Component
-from base_models.core.errors import BlendError
-from base_models.core.threads import even_blocks, parallel_map
+from base_models.core import (
+    NO_TIME,
+    BlendError,
+    Component,
+    Doubles,
+    Floats,
+    Mask,
+    Model,
+    Pairs,
+    Ratings,
+    even_blocks,
+    parallel_map,
+)
 from blend.ensemble.history import merge, time_span_of
 from blend.ensemble.inputs import QueryLabels, build_inputs, label_queries
 from blend.ensemble.intervals import Intervals

@@ -4,11 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from base_models import NO_TIME, Pairs, Ratings
-from base_models.core.arrays import Codes, Longs, Mask
-from base_models.core.compiled import kernel
-from base_models.core.grouping import count_codes, group_rows, offsets
-from base_models.core.ratings import DAY
+from base_models.core import (
+    DAY,
+    NO_TIME,
+    Codes,
+    Longs,
+    Mask,
+    Pairs,
+    Ratings,
+    count_codes,
+    group_rows,
+    kernel,
+    offsets,
+)
 
 _FEWEST_LAST = 5
 _SLIP = 30 * DAY

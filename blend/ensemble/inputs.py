@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models import NO_TIME, Forecast, Pairs, Ratings
-from base_models.core.arrays import Doubles
+from base_models.core import NO_TIME, Doubles, Forecast, Pairs, Ratings
 from blend.ensemble.history import last_times
 from blend.ensemble.scale import Scale
 from blend.stackers.objective import Objective

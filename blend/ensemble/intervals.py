@@ -5,9 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from base_models.core.arrays import Doubles, Longs
-from base_models.core.component import Component
-from base_models.core.threads import serial_blas
+from base_models.core import Component, Doubles, Longs, serial_blas
 from blend.ensemble.scale import Scale
 from blend.stackers import ridge
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs

@@ -4,9 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from base_models import Ratings
-from base_models.core.arrays import Doubles, Floats
-from base_models.core.component import Component
+from base_models.core import Component, Doubles, Floats, Ratings
 
 
 class Scale(Component):

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Doubles
 from blend.evaluation.lists import judge_lists
 from blend.evaluation.results import Accuracy, Evaluation
 from blend.evaluation.scored_ratings import ScoredRatings

@@ -5,9 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from base_models import Ratings
-from base_models.core.arrays import Mask
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Mask, Ratings
 from blend.ensemble import Ensemble
 from blend.evaluation.results import Comparison, Difference
 from blend.evaluation.scored_ratings import ScoredRatings

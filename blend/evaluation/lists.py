@@ -4,10 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from base_models import Ratings
-from base_models.core.arrays import Codes, Longs
-from base_models.core.errors import BlendError
-from base_models.core.threads import even_blocks
+from base_models.core import BlendError, Codes, Longs, Ratings, even_blocks
 from blend.evaluation.results import ListEvaluation, ListQuality
 from blend.evaluation.scored_ratings import ScoredRatings
 from blend.serving.lists.batches import find_lists

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from base_models import Pairs
-from base_models.core.arrays import Doubles
+from base_models.core import Doubles, Pairs
 from blend.ensemble import Artifact
 from blend.tables import RatingTable
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Doubles, Floats, Mask
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Codes, Doubles, Floats, Mask
 from blend.ensemble.history import find_rows
 from blend.serving.scoring import Scorer
 from blend.tables import Batch, Source

@@ -5,8 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Doubles
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Codes, Doubles
 from blend.outside.leaks import leaks_among_columns
 from blend.outside.rare_ids import leaks_on_rare_ids
 

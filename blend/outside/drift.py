@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Doubles
+from base_models.core import Codes, Doubles
 
 _MIN_ROWS = 100
 

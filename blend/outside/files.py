@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError, unknown_name
+from base_models.core import BlendError, Doubles, unknown_name
 from blend.tables import Source
 from blend.tables.chunk import Chunk
 from blend.tables.header import Expected

@@ -8,9 +8,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from base_models import Pairs
-from base_models.core.arrays import Doubles, Longs
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Doubles, Longs, Pairs
 from blend.outside.audit import enforce, in_sample_findings, near_duplicates, sample
 from blend.outside.files import Sources, readers
 from blend.outside.keys import Keys, describe_key

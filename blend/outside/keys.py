@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Codes, Longs
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Codes, Longs
 from blend.tables import Vocabulary
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from base_models.core.arrays import Doubles
+from base_models.core import Doubles
 
 Z_SCORE = 3.0  # The standard errors in a confidence bound.
 MIN_ROWS = 30

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from base_models.core.arrays import Doubles, Longs
-from base_models.core.errors import BlendError
-from base_models.core.threads import parallel_map
+from base_models.core import BlendError, Doubles, Longs, parallel_map
 from blend.outside.files import PredictionFile, words
 from blend.outside.keys import Keys
 

@@ -8,9 +8,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Doubles
-from base_models.core.errors import BlendError
-from base_models.core.threads import even_blocks, parallel_map
+from base_models.core import BlendError, Codes, Doubles, even_blocks, parallel_map
 from blend.outside.drift import better_pairing
 from blend.outside.files import PredictionFile, Sources, readers
 from blend.outside.keys import Keys

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Doubles, Longs
+from base_models.core import Codes, Doubles, Longs
 from blend.outside.leaks import MIN_ROWS, Z_SCORE, Gain, gain_over
 
 _RARE_SHARE = 0.05

@@ -7,9 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError
-from base_models.core.threads import even_blocks, parallel_map
+from base_models.core import BlendError, Doubles, even_blocks, parallel_map
 from blend.outside.audit import enforce, sample
 from blend.outside.drift import distance_changes
 from blend.outside.files import Sources

@@ -5,12 +5,21 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, Field, InstanceOf, PositiveInt
 
-from base_models import NO_TIME, Cost, Model, Pairs, Ratings
-from base_models.core.arrays import Doubles, Floats, Mask
-from base_models.core.errors import BlendError
-from base_models.core.sampling import count_folds, random_folds
-from base_models.core.state import Foreign
-from base_models.core.threads import even_blocks
+from base_models.core import (
+    NO_TIME,
+    BlendError,
+    Cost,
+    Doubles,
+    Floats,
+    Foreign,
+    Mask,
+    Model,
+    Pairs,
+    Ratings,
+    count_folds,
+    even_blocks,
+    random_folds,
+)
 from blend.ensemble.inputs import as_matrix
 from blend.ensemble.meta_features import MetaFeatures
 

@@ -8,9 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError
-from base_models.core.threads import parallel_map, serial_blas, thread_budget
+from base_models.core import BlendError, Doubles, parallel_map, serial_blas, thread_budget
 from blend import stackers
 from blend.outside import drift
 from blend.outside.audit import enforce, in_sample_findings, near_duplicates, sample

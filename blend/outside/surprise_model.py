@@ -7,9 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator
 
-from base_models import Cost, Forecast, Model, Pairs, Ratings
-from base_models.core.errors import BlendError
-from base_models.core.state import Foreign
+from base_models.core import BlendError, Cost, Forecast, Foreign, Model, Pairs, Ratings
 
 
 def _algorithm(given: object) -> object:

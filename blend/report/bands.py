@@ -4,9 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from base_models import NO_TIME
-from base_models.core.arrays import Doubles, Longs, Mask
-from base_models.core.ratings import DAY
+from base_models.core import DAY, NO_TIME, Doubles, Longs, Mask
 from blend.stackers.out_of_fold import OutOfFold
 
 Bands = dict[str, Mask]

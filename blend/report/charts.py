@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from base_models.core.arrays import Doubles
+from base_models.core import Doubles
 from blend.report.gain import Errors, Gain
 from blend.report.learned import TasteMap
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.core.arrays import Doubles
+from base_models.core import Doubles
 from blend.report import bands
 from blend.stackers import Linear
 from blend.stackers.ablation import Ablation

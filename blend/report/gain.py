@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from base_models.core.arrays import Doubles, Mask
+from base_models.core import Doubles, Mask
 from blend.ensemble.artifact import Artifact
 from blend.report import bands
 from blend.stackers.out_of_fold import OutOfFold

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from base_models import Model
-from base_models.core.arrays import Doubles, Longs
+from base_models.core import Doubles, Longs, Model
 from blend.ensemble import Ensemble
 from blend.ensemble.artifact import Artifact
 

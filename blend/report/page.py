@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.ensemble.artifact import Artifact
 from blend.report import contributions
 from blend.report.gain import Gain

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.runners.local import LocalRunner
 from blend.runners.runner import Runner
 

@@ -14,8 +14,7 @@ import dask
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
-from base_models.core.errors import BlendError
-from base_models.core.threads import even_blocks
+from base_models.core import BlendError, even_blocks
 from blend.runners.packing import pack
 from blend.runners.runner import Result, Shared, Task
 from blend.runners.worker import DisconnectCleanup, Piece, run_task

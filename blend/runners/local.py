@@ -7,7 +7,7 @@ from itertools import chain, islice
 from queue import SimpleQueue
 from typing import Any
 
-from base_models.core.threads import thread_budget, thread_count
+from base_models.core import thread_budget, thread_count
 from blend.runners.machine import Machine
 from blend.runners.runner import Result, Shared, Task
 

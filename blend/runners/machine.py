@@ -5,8 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
-from base_models.core.memory import available_memory
-from base_models.core.threads import thread_budget
+from base_models.core import available_memory, thread_budget
 
 # Bigger jobs keep every core busy by themselves, so running two at once would only cost memory.
 SIDE_BY_SIDE_BYTES = 2e9

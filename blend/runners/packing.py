@@ -7,7 +7,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from base_models.core.ratings import Ratings
+from base_models.core import Ratings
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]

@@ -12,8 +12,7 @@ from typing import Any
 
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
-from base_models.core.errors import BlendError
-from base_models.core.threads import core_count
+from base_models.core import BlendError, core_count
 from blend.runners.machine import Machine
 from blend.runners.packing import ReplyPacker, pack
 from blend.storage.versions import source_version

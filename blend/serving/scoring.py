@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from base_models import Pairs
-from base_models.core.arrays import Doubles
-from base_models.core.errors import GateError
+from base_models.core import Doubles, GateError, Pairs
 from blend.ensemble import Artifact, Ensemble, Scores
 from blend.outside.joining import read_outside
 from blend.progress import Progress

@@ -1,6 +1,6 @@
 """Stackers: models that learn to combine base predictions."""
 
-from base_models.core.component import named
+from base_models.core import named
 from blend.stackers.bagged import Bagged
 from blend.stackers.combined import Auto, Combined
 from blend.stackers.gbdt import GBDT

@@ -6,9 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, InstanceOf, PositiveInt
 
-from base_models.core.arrays import Doubles
-from base_models.core.sampling import derive_seed
-from base_models.core.threads import parallel_map
+from base_models.core import Doubles, derive_seed, parallel_map
 from blend.stackers.gbdt import Share
 from blend.stackers.neural import Neural
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs

@@ -6,10 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError
-from base_models.core.sampling import derive_seed, group_folds
-from base_models.core.threads import parallel_map
+from base_models.core import BlendError, Doubles, derive_seed, group_folds, parallel_map
 from blend.stackers.gbdt import GBDT
 from blend.stackers.linear import Linear
 from blend.stackers.neural import Neural

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.core.arrays import Doubles, Floats
+from base_models.core import Doubles, Floats
 from blend.stackers.linear import Linear
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker

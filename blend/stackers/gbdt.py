@@ -6,11 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from base_models.core.arrays import Codes, Doubles, Floats
-from base_models.core.compiled import kernel
-from base_models.core.errors import BlendError
-from base_models.core.sampling import group_folds
-from base_models.core.threads import thread_count
+from base_models.core import BlendError, Codes, Doubles, Floats, group_folds, kernel, thread_count
 from blend.stackers.corrector import Corrector
 from blend.stackers.out_of_fold import OutOfFold
 

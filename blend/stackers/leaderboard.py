@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from base_models.core.arrays import Doubles
+from base_models.core import Doubles
 from blend.stackers.out_of_fold import OutOfFold
 from blend.stackers.stacker import CrossValidation
 

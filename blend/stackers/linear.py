@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from base_models.core.arrays import Doubles
+from base_models.core import Doubles
 from blend.stackers import ridge
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker

@@ -3,9 +3,7 @@
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from base_models.core.arrays import Doubles, Floats
-from base_models.core.compiled import kernel
-from base_models.core.sampling import group_folds
+from base_models.core import Doubles, Floats, group_folds, kernel
 from blend.stackers.corrector import Corrector
 from blend.stackers.out_of_fold import OutOfFold
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Doubles
-from base_models.core.component import Component
+from base_models.core import Codes, Component, Doubles
 
 
 class Objective(Component, kind="_Objective"):

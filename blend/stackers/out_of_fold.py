@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
+from base_models.core import Codes, Doubles, Floats, Longs, Mask
 from blend.stackers.objective import Objective, SquaredError
 
 Labels = NDArray[np.int8]

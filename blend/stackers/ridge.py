@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.core.arrays import Doubles, Longs
-from base_models.core.sampling import group_folds
-from base_models.core.threads import even_blocks, parallel_map
+from base_models.core import Doubles, Longs, even_blocks, group_folds, parallel_map
 from blend.stackers.out_of_fold import OutOfFold
 
 _REGS = np.logspace(-7, 1, 17)

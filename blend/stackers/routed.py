@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from base_models.core.arrays import Doubles, Longs, Mask
-from base_models.core.sampling import derive_seed
+from base_models.core import Doubles, Longs, Mask, derive_seed
 from blend.runners.local import LocalRunner
 from blend.stackers.combined import Auto
 from blend.stackers.linear import Linear, Single

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from base_models.core.arrays import Mask
-from base_models.core.sampling import group_folds
+from base_models.core import Mask, group_folds
 from blend.stackers.out_of_fold import OutOfFold
 
 _ENOUGH_JUDGED_ROWS = 30_000

@@ -5,10 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from base_models.core.arrays import Doubles, Longs
-from base_models.core.component import Component
-from base_models.core.errors import BlendError
-from base_models.core.threads import parallel_map, serial_blas
+from base_models.core import BlendError, Component, Doubles, Longs, parallel_map, serial_blas
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.splits import make_splits
 

@@ -3,8 +3,7 @@
 import numpy as np
 from pydantic import PositiveInt
 
-from base_models.core.arrays import Doubles, Floats, Longs
-from base_models.core.errors import unknown_name
+from base_models.core import Doubles, Floats, Longs, unknown_name
 from blend.stackers import ridge
 from blend.stackers.corrector import Corrector
 from blend.stackers.out_of_fold import OutOfFold

@@ -18,9 +18,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from base_models.core.errors import BlendError
-from base_models.core.state import State, flatten, restore
-from base_models.core.threads import parallel_map
+from base_models.core import BlendError, State, flatten, parallel_map, restore
 from blend.storage import atomic
 from blend.storage.atomic import PathLike
 from blend.storage.layout import DATA_FILE, DATA_FOLDER, LOCK, MANIFEST, STATE, data_folders, is_artifact

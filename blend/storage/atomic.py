@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.storage.layout import belongs_to_artifact, is_artifact
 from blend.storage.permissions import PRIVATE_FILE, PRIVATE_FOLDER, where_supported
 

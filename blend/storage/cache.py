@@ -16,9 +16,7 @@ import platformdirs
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from base_models.core.errors import BlendError
-from base_models.core.state import State, flatten, restore
-from base_models.core.threads import parallel_map
+from base_models.core import BlendError, State, flatten, parallel_map, restore
 from blend.storage.atomic import PathLike
 from blend.storage.versions import code_version as code_version
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.storage.atomic import PathLike, real_path
 from blend.storage.layout import FORMAT, MANIFEST, is_artifact
 from blend.storage.versions import library_versions

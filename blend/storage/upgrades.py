@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from base_models.core.state import State
+from base_models.core import State
 
 Node = dict[str, Any]
 

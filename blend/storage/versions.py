@@ -10,7 +10,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import base_models
-from base_models.core.component import Component
+from base_models.core import Component
 
 _LIBRARIES = "rating-blend", "numpy", "scipy", "numba", "polars", "scikit-learn", "lightgbm"
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csc_array, csr_array
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.features import TITLE_YEAR, Feature, features_of
 from blend.tables.header import Expected
 from blend.tables.ids import canonical_ids

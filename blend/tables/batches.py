@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from base_models.core.arrays import Floats, Longs
+from base_models.core import Floats, Longs
 from blend.tables.columns import AUTOMATIC, Columns
 from blend.tables.reader import Reader
 from blend.tables.sources import Source

@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Longs
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Longs
 
 Locate = Callable[[int], str]
 """Names the place of a row in a message, such as `ratings.csv, line 12`."""

@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Codes
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Codes
 from blend.tables.chunk import Locate, first_true
 from blend.tables.ids import as_text, canonical_ids, without_point
 from blend.tables.vocabulary import Vocabulary

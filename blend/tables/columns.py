@@ -6,8 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from base_models.core.arrays import Floats
-from base_models.core.errors import BlendError, unknown_name
+from base_models.core import BlendError, Floats, unknown_name
 from blend.tables.chunk import Chunk
 from blend.tables.date_formats import DateOrder
 from blend.tables.names import ROLES, Role, plain

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.chunk import Chunk, EmptyTableError
 from blend.tables.formulas import unescaped
 from blend.tables.header import HEAD_ROWS, Expected, filled, find_start, named_header

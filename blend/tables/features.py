@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Doubles, Longs
-from base_models.core.errors import BlendError
-from base_models.core.ratings import DAY, NO_TIME
+from base_models.core import DAY, NO_TIME, BlendError, Doubles, Longs
 from blend.tables.ids import canonical_ids
 from blend.tables.numbers import BLANKS, lenient_numbers
 from blend.tables.times import TimeReader

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, cast
 from urllib.parse import unquote
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 
 _PUBLISHED = (r"mv_\d+\.txt", r"combined_data_\d\.txt", r"u\.data", r"ratings?\.(csv|dat|tsv|parquet)")
 _SPLIT = r"(?<![a-z])(?:split|train|test|val(?:id)?|dev|eval|holdout)(?:ing|ation)?(?:=[^/]*|(?![a-z]))"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 
 _IMPORTING_PROCESS = os.getpid()
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC.

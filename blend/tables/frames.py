@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import issparse
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.chunk import Chunk
 from blend.tables.names import distinct_names
 

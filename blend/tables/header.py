@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median_high
 from typing import NamedTuple
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.names import ROLES, distinct_names, plain, role_of
 
 Row = Sequence[str]

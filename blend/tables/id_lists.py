@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.columns import Columns
 from blend.tables.frames import to_series
 from blend.tables.header import Expected

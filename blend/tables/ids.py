@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 
 # Exactly three zeros are left alone: 1.000 may be a thousand.
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?:00?|0{4,})")

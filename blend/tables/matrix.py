@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Doubles
 from blend.tables.chunk import Chunk
 from blend.tables.frames import to_series
 from blend.tables.names import ROLES, candidates, role_of

@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from base_models.core.errors import BlendError
-from base_models.core.ratings import UNKNOWN
+from base_models.core import UNKNOWN, BlendError
 from blend.tables.ids import canonical_ids, loosened
 from blend.tables.vocabulary import Vocabulary
 

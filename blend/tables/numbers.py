@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Floats
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Floats
 from blend.tables.chunk import Locate, first_true
 
 BLANKS = ["", "na", "n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-"]

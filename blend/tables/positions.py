@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Doubles
 from blend.tables.chunk import Chunk
 from blend.tables.names import ROLES, Role
 from blend.tables.numbers import lenient_numbers

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from base_models.core.arrays import Doubles, Floats, Longs, Mask
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Doubles, Floats, Longs, Mask
 from blend.tables.columns import NONE, Columns
 
 _ENOUGH = 10  # Rows that show a pattern to be no accident.

@@ -9,10 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from base_models.core.arrays import Floats
-from base_models.core.errors import BlendError
-from base_models.core.memory import require_memory
-from base_models.core.ratings import NO_TIME, Pairs, Ratings
+from base_models.core import NO_TIME, BlendError, Floats, Pairs, Ratings, require_memory
 from blend.tables.chunk import Chunk, EmptyTableError
 from blend.tables.coding import IdCoder
 from blend.tables.columns import AUTOMATIC, Columns

@@ -7,9 +7,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Floats, Longs
-from base_models.core.errors import BlendError
-from base_models.core.ratings import NO_TIME
+from base_models.core import NO_TIME, BlendError, Floats, Longs
 from blend.tables.chunk import Chunk
 from blend.tables.columns import NO_COLUMN, NONE, Columns, find_columns, ignores_time
 from blend.tables.header import Expected

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.chunk import Chunk
 from blend.tables.names import Role, candidates, names_id_of, plain, role_of
 from blend.tables.numbers import lenient_numbers

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.chunk import Chunk, EmptyTableError
 from blend.tables.delimited import read_delimited
 from blend.tables.files import Part, parts_of

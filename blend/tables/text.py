@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from charset_normalizer import from_bytes
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.files import Part
 
 BLOCK_SIZE = 4 << 20

@@ -7,9 +7,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Longs
-from base_models.core.errors import BlendError
-from base_models.core.ratings import DAY, NO_TIME
+from base_models.core import DAY, NO_TIME, BlendError, Longs
 from blend.tables.chunk import Locate, first_true
 from blend.tables.date_formats import YEAR_LAST, DateOrder, format_of
 from blend.tables.numbers import BLANKS, lenient_numbers

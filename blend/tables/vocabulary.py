@@ -9,9 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from base_models.core.arrays import Codes
-from base_models.core.compiled import kernel
-from base_models.core.ratings import UNKNOWN
+from base_models.core import UNKNOWN, Codes, kernel
 from blend.tables.ids import as_text, canonical_ids, loosened, without_point
 
 _MANY_IDS = 2000  # Enough to repay a table by number, which is several times quicker than hashing text.

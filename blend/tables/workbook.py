@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.tables.ids import bytes_as_text
 
 MAX_ROWS = 1_048_575

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.storage.atomic import check_output, replacing
 from blend.tables.formulas import without_formulas
 from blend.tables.workbook import flat, write_workbook

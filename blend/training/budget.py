@@ -1,8 +1,6 @@
 """What a recipe will cost in seconds and bytes, before it runs."""
 
-from base_models import Model, Ratings
-from base_models.core.sampling import count_folds
-from base_models.core.threads import thread_count
+from base_models.core import Model, Ratings, count_folds, thread_count
 from blend.stackers.splits import rows_fitted
 from blend.training.recipe import Recipe
 

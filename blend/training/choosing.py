@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from base_models import Ratings
-from base_models.core.errors import BlendError, unknown_name
+from base_models.core import BlendError, Ratings, unknown_name
 from blend.storage.atomic import PathLike
 from blend.training.budget import training_seconds
 from blend.training.presets import LADDER, PRESETS

@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from base_models import Pairs
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Pairs
 from blend.ensemble import Artifact
 from blend.tables import Attributes, Columns, RatingTable, Source, Vocabulary, read_attributes, read_batches
 

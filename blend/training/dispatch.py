@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 from blend.progress import Progress
 from blend.runners import Runner
 from blend.storage.cache import JobCache, code_version, fingerprint

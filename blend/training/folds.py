@@ -7,11 +7,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from base_models import NO_TIME, UNKNOWN, Pairs, Ratings
-from base_models.core.arrays import Longs, Mask
-from base_models.core.errors import BlendError
-from base_models.core.sampling import count_folds, random_folds
-from base_models.core.threads import even_blocks
+from base_models.core import (
+    NO_TIME,
+    UNKNOWN,
+    BlendError,
+    Longs,
+    Mask,
+    Pairs,
+    Ratings,
+    count_folds,
+    even_blocks,
+    random_folds,
+)
 from blend.ensemble.history import last_times
 
 Scheme = Literal["random", "latest", "future"]

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from base_models import UNKNOWN, Forecast, Model, Pairs
-from base_models.core.arrays import Doubles
+from base_models.core import UNKNOWN, Doubles, Forecast, Model, Pairs
 from blend.ensemble.inputs import QueryLabels, build_inputs
 from blend.stackers import OutOfFold
 from blend.stackers.objective import SquaredError

@@ -6,10 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from base_models import Model, Ratings
-from base_models.core.errors import BlendError
-from base_models.core.sampling import derive_seed
-from base_models.core.state import State, flatten, restore
+from base_models.core import BlendError, Model, Ratings, State, derive_seed, flatten, restore
 from blend.ensemble import MetaFeatures
 from blend.ensemble.history import time_span_of
 from blend.ensemble.inputs import label_queries

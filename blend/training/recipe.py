@@ -9,10 +9,7 @@ from typing import Annotated, Any, cast
 import tomli_w
 from pydantic import Field, InstanceOf, PositiveInt
 
-from base_models import Model, Ratings
-from base_models.core.component import Component
-from base_models.core.errors import BlendError
-from base_models.core.state import State, flatten, restore
+from base_models.core import BlendError, Component, Model, Ratings, State, flatten, restore
 from blend.ensemble.meta_features import MetaFeatures
 from blend.stackers import Auto, Stacker
 from blend.storage.atomic import PathLike, replacing

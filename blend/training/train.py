@@ -7,10 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from base_models import Model
-from base_models.core.errors import BlendError
-from base_models.core.ratings import DAY
-from base_models.core.threads import serial_blas
+from base_models.core import DAY, BlendError, Model, serial_blas
 from blend.ensemble import Artifact, Ensemble, MetaFeatures
 from blend.ensemble.history import time_span_of
 from blend.ensemble.intervals import calibrate

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from base_models import Model
-from base_models.core.arrays import Doubles
-from base_models.core.errors import BlendError, DivergedError, unknown_name
+from base_models.core import BlendError, DivergedError, Doubles, Model, unknown_name
 from blend.stackers import Linear, Mean, OutOfFold, Stacker
 from blend.stackers.objective import gain_in_standard_errors
 from blend.stackers.stacker import cross_validate

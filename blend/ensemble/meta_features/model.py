@@ -5,9 +5,7 @@ from pydantic import NonNegativeInt
 from scipy.sparse import csr_array
 
 from base_models import NO_TIME, Baseline, Cost, Forecast, Model, Pairs, Ratings
-from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.ratings import DAY
-from base_models.core.threads import even_blocks, parallel_map, run_blocks
+from base_models.core import DAY, Codes, Floats, Longs, even_blocks, parallel_map, run_blocks
 from blend.ensemble.meta_features.profiles import PROFILE, profiles
 from blend.ensemble.meta_features.timeline import TIMELINE, describe_timeline, first_and_last_times
 

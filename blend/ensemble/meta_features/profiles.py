@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Floats
-from base_models.core.compiled import inlined, kernel
+from base_models.core import Codes, Floats, inlined, kernel
 
 N_LEVELS = 5
 LEVEL_NAMES = tuple(f"level_{level}" for level in range(N_LEVELS))

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from base_models import NO_TIME
-from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core import NO_TIME, Codes, Floats, Longs, kernel
 from blend.ensemble.meta_features.profiles import LEVEL_NAMES, N_LEVELS, level_place
 
 _SCALES = {"second": 1.0, "minute": 100.0, "day": 20_000.0}

@@ -5,9 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from base_models import Pairs
-from base_models.core.arrays import Codes, Doubles, Floats
-from base_models.core.threads import even_blocks, parallel_map
+from base_models.core import Codes, Doubles, Floats, Pairs, even_blocks, parallel_map
 from blend.ensemble import Ensemble
 from blend.serving.lists.products import Quantised
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Codes
-from base_models.core.threads import even_blocks
+from base_models.core import Codes, even_blocks
 from blend.serving.lists.eligible import Audience, read_request
 from blend.serving.lists.search import Lists, Rank, Search
 from blend.serving.scoring import Scorer

@@ -7,9 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from base_models import UNKNOWN
-from base_models.core.arrays import Codes, Longs
-from base_models.core.errors import BlendError
+from base_models.core import UNKNOWN, BlendError, Codes, Longs
 from blend.ensemble import Artifact
 from blend.tables import Vocabulary, read_ids
 from blend.tables.id_lists import Ids, read_items

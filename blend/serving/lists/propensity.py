@@ -6,9 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from base_models import Ratings
-from base_models.core.arrays import Codes, Floats
-from base_models.core.grouping import count_codes, offsets
+from base_models.core import Codes, Floats, Ratings, count_codes, offsets
 from blend.serving.lists.products import Quantised
 
 N_FACTORS = 96

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.core.arrays import Doubles, Floats, Longs
+from base_models.core import Doubles, Floats, Longs
 
 _SLACK = 1e-3
 """Covers the rounding of the estimates, where they are otherwise exact."""
