@@ -1,7 +1,8 @@
 """`compare`: the release gate."""
 
 from blend.api.model import Blend, load
-from blend.evaluation import Comparison, comparison
+from blend.evaluation import comparison
+from blend.evaluation.results import Comparison
 from blend.evaluation.scored_ratings import score_ratings
 from blend.storage.atomic import PathLike
 from blend.tables import Source

@@ -3,7 +3,7 @@
 from base_models import Baseline, BayesianMF, BiasedMF, ItemKNN
 from blend.api.model import Blend, load
 from blend.api.synthetic import generate_ratings
-from blend.evaluation import Evaluation
+from blend.evaluation.results import Evaluation
 from blend.progress import Progress
 from blend.stackers import GBDT, Auto, Linear, Neural
 from blend.storage.artifact import check_artifact_target

@@ -23,7 +23,7 @@ from blend.outside.joining import OutsideColumns
 from blend.progress import Progress
 from blend.report import summary_html, write_report
 from blend.runners import Runner, open_runner
-from blend.serving.lists import recommend_batches
+from blend.serving.lists.batches import recommend_batches
 from blend.serving.lists.search import Rank
 from blend.serving.scoring import Scorer
 from blend.serving.updating import fold_in

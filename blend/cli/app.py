@@ -44,7 +44,18 @@ def _load(
     return partial(blend.load, n_jobs=jobs, scheduler=scheduler, trust=trust, verbose=True)
 
 
-_GROUPS: dict[str, Callable[..., object]] = {"columns": _columns, "load": _load}
+def _untrained(
+    recipe: options.RecipeName = None,
+    validation: options.Validation = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> "blend.Blend":
+    where: dict[str, Any] = {"n_jobs": jobs, "scheduler": scheduler, "verbose": True}
+    return blend.Blend(validation=validation, recipe=recipe, random_state=seed, **where)
+
+
+_GROUPS: dict[str, Callable[..., object]] = {"columns": _columns, "load": _load, "untrained": _untrained}
 _JSON = Annotated[bool, Option("--json", help="Put a summary on stdout as JSON, and all else on stderr.")]
 
 

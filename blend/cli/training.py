@@ -24,14 +24,13 @@ def demo(output: options.ArtifactOutput = Path("artifacts/demo"), jobs: options.
 
 @command
 def train(
+    untrained: "blend.Blend",
     columns: "blend.Columns",
     ratings: options.RatingsPath,
     output: options.ArtifactOutput = Path("artifacts/blend"),
-    recipe: options.RecipeName = None,
     stacker: Annotated[
         str | None, Option(help="linear, gbdt, neural, auto, ... in place of the recipe's.")
     ] = None,
-    validation: options.Validation = None,
     like: Annotated[
         Path | None, Option(metavar="PAIRS", help="Choose the validation to suit these pairs.")
     ] = None,
@@ -42,9 +41,6 @@ def train(
     item_features: Annotated[Path | None, Option(help="A table of item attributes, id first.")] = None,
     outside: options.OutsideFiles = None,
     allow_suspect: options.AllowSuspect = False,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
     cache: Annotated[bool, Option(help="Keep finished jobs, and reuse them.")] = True,
 ) -> Summary:
     """Train a blend and save it as an artifact."""
@@ -52,18 +48,8 @@ def train(
 
     inputs = [ratings, like, user_features, item_features, *(outside or [])]
     check_artifact_target(output, inputs)
-    model = blend.Blend(
-        stacker=None if stacker == "none" else stacker or "recipe",
-        validation=validation,
-        recipe=recipe,
-        like=like,
-        time_limit=time_limit,
-        random_state=seed,
-        n_jobs=jobs,
-        scheduler=scheduler,
-        cache=cache,
-        verbose=True,
-    )
+    chosen = None if stacker == "none" else stacker or "recipe"
+    model = untrained.set_params(stacker=chosen, like=like, time_limit=time_limit, cache=cache)
     features: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
     model.fit(ratings, columns=columns, outside=outside or (), allow_suspect=allow_suspect, **features)
     model.save(output, inputs=inputs)

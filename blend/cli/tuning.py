@@ -15,34 +15,22 @@ from blend.cli.show import print_table, say
 
 @command
 def tune(
+    untrained: "blend.Blend",
     columns: "blend.Columns",
     ratings: options.RatingsPath,
     output: Annotated[Path, Option("--output", "-o", help="The TOML recipe to write.")],
-    recipe: options.RecipeName = None,
     values: Annotated[
         list[str] | None, Option("--try", metavar="MODEL.SETTING=A,B", help="Values to try. Repeatable.")
     ] = None,
     search: Literal["grid", "optuna"] = "grid",
     trials: Annotated[int, Option(min=1, help="Optuna's trials for each model.")] = 12,
-    validation: options.Validation = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
 ) -> Summary:
     """Search for better settings on validation rows, and write them as a recipe."""
     from blend.storage.atomic import check_output
 
-    check_output(output, [ratings, recipe])
-    start = blend.Blend(
-        recipe=recipe,
-        validation=validation,
-        random_state=seed,
-        n_jobs=jobs,
-        scheduler=scheduler,
-        verbose=True,
-    )
+    check_output(output, [ratings, untrained.recipe])
     tuned = blend.tune(
-        ratings, start, space=_space(values or []), search=search, n_trials=trials, columns=columns
+        ratings, untrained, space=_space(values or []), search=search, n_trials=trials, columns=columns
     )
     tuned.recipe.write(output)
     print_table(tuned.trials.to_dicts())

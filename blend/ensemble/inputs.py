@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.core import NO_TIME, Doubles, Forecast, Pairs, Ratings
+from base_models.core import NO_TIME, Doubles, Forecast, Pairs, Ratings, even_blocks
 from blend.ensemble.history import last_times
 from blend.ensemble.scale import Scale
 from blend.stackers.objective import Objective
@@ -52,15 +52,18 @@ def build_inputs(
     covered = [*(own.covered for own in forecasts.values()), *[np.ones(n_rows, bool)] * len(outside)]
     return StackerInputs(
         model_names=[*forecasts, *outside],
-        predictions=objective.link(as_matrix(predictions, n_rows, np.float64)),
-        covered=as_matrix(covered, n_rows, np.bool_),
+        predictions=objective.link(as_matrix(predictions, np.float64)),
+        covered=as_matrix(covered, np.bool_),
         feature_names=[name for _, name, _ in features],
         feature_owners=[owner for owner, _, _ in features],
-        features=as_matrix([values for _, _, values in features], n_rows, np.float32),
+        features=as_matrix([values for _, _, values in features], np.float32, n_rows),
         **labels._asdict(),
     )
 
 
-def as_matrix(columns: Sequence[Any], n_rows: int, dtype: type[np.generic]) -> NDArray[Any]:
-    """Columns side by side, in row-major order."""
-    return np.ascontiguousarray(np.array(columns, dtype).reshape(len(columns), n_rows).T)
+def as_matrix(columns: Sequence[Any], dtype: type[np.generic], n_rows: int = 0) -> NDArray[Any]:
+    """Columns side by side in row-major order, filled in blocks that stay in the processor's cache."""
+    matrix = np.empty((len(columns[0]) if columns else n_rows, len(columns)), dtype)
+    for start, stop in even_blocks(len(matrix) if columns else 0, 4096):
+        matrix[start:stop] = np.array([column[start:stop] for column in columns]).T
+    return matrix

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from base_models.core import BlendError, Codes, Longs, Ratings, even_blocks
+from base_models.rankers.propensity import rated_by
 from blend.evaluation.results import ListEvaluation, ListQuality
 from blend.evaluation.scored_ratings import ScoredRatings
 from blend.serving.lists.batches import find_lists
 from blend.serving.lists.eligible import Audience, supported
-from blend.serving.lists.propensity import rated_by
 from blend.serving.lists.search import BLOCK_CELLS, Rank
 from blend.serving.scoring import Scorer
 

@@ -25,7 +25,7 @@ def find_fault(artifact: Artifact, table: RatingTable) -> str | None:
     users, items = table.users.decode(pairs.users), table.items.decode(pairs.items)
     queries = Pairs.of(artifact.users.encode(users), artifact.items.encode(items), pairs.times)
     predictions = ensemble.scale.clip(ensemble.score(queries).values)
-    noise: float = min(artifact.leaderboard["rmse"], default=ensemble.scale.deviation)
+    noise = float(artifact.leaderboard["rmse"].to_numpy().min(initial=ensemble.scale.deviation))
     counts = np.bincount(pairs.users)[pairs.users]
 
     weights = 1 / (1 + counts / _SLOPE_ROWS_PER_USER)

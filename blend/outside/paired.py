@@ -8,7 +8,8 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from base_models.core import BlendError, Codes, Doubles, even_blocks, parallel_map
+from base_models.core import BlendError, Codes, Doubles, parallel_map
+from blend.ensemble.inputs import as_matrix
 from blend.outside.drift import better_pairing
 from blend.outside.files import PredictionFile, Sources, readers
 from blend.outside.keys import Keys
@@ -23,7 +24,7 @@ class TestFiles:
     pairing: Pairing
 
     def matrix(self, names: Sequence[str], rows: slice) -> Doubles:
-        return side_by_side([self.pairing.columns[name].values[rows] for name in names])
+        return as_matrix([self.pairing.columns[name].values[rows] for name in names], np.float64)
 
     @contextmanager
     def spilled_to_disk(self) -> Iterator[None]:
@@ -79,11 +80,3 @@ def read_tests(
 
     columns = chain(joined(first), *parallel_map(lambda read: joined(read()), files[1:]))
     return TestFiles(keys, pair(names, list(columns)))
-
-
-def side_by_side(columns: Sequence[Doubles]) -> Doubles:
-    """A row-major matrix, filled in blocks that stay in the processor's cache."""
-    matrix = np.empty((len(columns[0]), len(columns)))
-    for start, stop in even_blocks(len(matrix), 4096):
-        matrix[start:stop] = np.array([column[start:stop] for column in columns]).T
-    return matrix

@@ -104,4 +104,4 @@ class SklearnModel(Model, Foreign):
 
 def _features(meta_features: MetaFeatures, pairs: Pairs) -> Doubles:
     forecast = meta_features.forecast(pairs)
-    return as_matrix([forecast.values, *forecast.signals.values()], len(pairs), np.float64)
+    return as_matrix([forecast.values, *forecast.signals.values()], np.float64)

@@ -10,12 +10,13 @@ import numpy as np
 
 from base_models.core import BlendError, Doubles, parallel_map, serial_blas, thread_budget
 from blend import stackers
+from blend.ensemble.inputs import as_matrix
 from blend.outside import drift
 from blend.outside.audit import enforce, in_sample_findings, near_duplicates, sample
 from blend.outside.files import PredictionFile, Sources, listed, read_file, readers
 from blend.outside.keys import Keys
 from blend.outside.naming import Column, columns_of, is_copy, named
-from blend.outside.paired import TestFiles, read_tests, side_by_side
+from blend.outside.paired import TestFiles, read_tests
 from blend.outside.saved import Stack
 from blend.stackers import Greedy, Linear, Mean, OutOfFold, Stacker, as_stacker
 from blend.stackers.leaderboard import build_leaderboard
@@ -139,7 +140,7 @@ def _read_held_out(
     order = sorted(columns, key=lambda name: (np.square(columns[name].values - targets).sum(), name))
     held = OutOfFold.of_columns(
         order,
-        side_by_side([columns[name].values for name in order]),
+        as_matrix([columns[name].values for name in order], np.float64),
         targets=targets,
         groups=keys.codes[0],
         probe=np.ones(len(keys), bool),

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from base_models.core import Codes, Doubles, Floats, Pairs, even_blocks, parallel_map
+from base_models.core.products import Quantised
 from blend.ensemble import Ensemble
-from blend.serving.lists.products import Quantised
 
 SAMPLE_PAIRS = 100_000
 RIDGE = 1e-3

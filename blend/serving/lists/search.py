@@ -20,10 +20,10 @@ from base_models.core import (
     serial_blas,
     unknown_name,
 )
+from base_models.rankers.propensity import Propensity, rated_by
 from blend.ensemble import Ensemble
 from blend.serving.lists.approximation import Approximation
 from blend.serving.lists.eligible import Audience
-from blend.serving.lists.propensity import Propensity, rated_by
 from blend.serving.lists.top_n import TopN
 
 BLOCK_CELLS = 1 << 20

@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 import blend
 from base_models import Baseline, BiasedMF, ItemKNN, Pairs
+from base_models.core.products import Quantised
 from blend.cli import app
 from blend.ensemble import Ensemble
 from blend.serving.lists import search
-from blend.serving.lists.products import Quantised
 
 RATINGS = blend.generate_ratings(20_000, 600, 500)
 SOME = list(range(1, 601, 10))

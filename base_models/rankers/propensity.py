@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from base_models.core import Codes, Floats, Ratings, count_codes, offsets
-from blend.serving.lists.products import Quantised
+from base_models.core.products import Quantised
 
 N_FACTORS = 96
 N_PASSES = 3

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from base_models.core import Codes, Floats
+from base_models.core.arrays import Codes, Floats
 
 _NORM = 4000
 """No partial sum passes the product of two norms, and float32 is exact up to 4096 squared."""

@@ -1,0 +1,1 @@
+"""Rankers: they score every item for a history of events."""
