@@ -30,7 +30,7 @@ def find_fault(artifact: Artifact, table: RatingTable) -> str | None:
 
     weights = 1 / (1 + counts / _SLOPE_ROWS_PER_USER)
     centred = predictions - np.average(predictions, weights=weights)
-    spread = max(weights @ centred**2, 1e-12)
+    spread = max(float(weights @ centred**2), 1e-12)
     slope = weights @ (centred * ratings) / spread
     if slope < min(_LEAST_SLOPE, 1 - _SURE * noise / spread**0.5):
         return f"they rise by {slope:.2f} for each point of prediction, where real ratings rise by about 1"
