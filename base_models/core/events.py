@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -119,11 +119,10 @@ class Events(Ratings):
         cls, pairs: Pairs, values: Floats, counts: Floats, n_known: int, n_users: int, n_items: int
     ) -> Self:
         starts = offsets(count_codes(pairs.users, n_users))
-        given = pairs.items, pairs.times, values, counts
-        users, made = np.zeros_like(pairs.users), [np.empty_like(column) for column in given]
         blocks, rows = balanced_blocks(starts, max(65_536, n_items)), group_rows(pairs.users, starts)
-        run_blocks(_combine_users, blocks, starts, rows, n_known, n_items, given, users, tuple(made))
-        items, times, values, counts = made
+        users, given = np.zeros_like(pairs.users), (pairs.items, pairs.times, values, counts)
+        made = items, times, values, counts = tuple[Any, ...](map(np.empty_like, given))
+        run_blocks(_combine_users, blocks, starts, rows, n_known, n_items, given, users, made)
         events = cls(users, items, values, times, n_users, n_items, counts=counts)
         return events if users.all() else events.subset(users != 0)
 

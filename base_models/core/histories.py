@@ -64,7 +64,7 @@ class Histories:
 
     def means(self, values: ArrayLike) -> Floats:
         """Each history's mean of `values`, which has a number for each entry. An empty one gives 0."""
-        sums = np.bincount(self.owners, values, len(self))  # type: ignore[arg-type]
+        sums = np.bincount(self.owners, values, len(self))
         return (sums / np.maximum(self.lengths, 1)).astype(np.float32)
 
     def take(self, positions: Longs | Codes, lengths: Longs | None = None) -> Self:

@@ -11,8 +11,8 @@ from base_models.core.compiled import inlined, kernel
 from base_models.core.histories import Histories
 from base_models.core.products import parts, product
 from base_models.core.ranker import Ranker, Signals
+from base_models.core.selection import top_k
 from base_models.core.threads import even_blocks, run_blocks
-from base_models.core.top_k import top_k
 
 _BLOCK_CELLS = 1 << 20
 
@@ -30,7 +30,7 @@ class ItemToItem(Ranker, kind="_ItemToItem"):
         return product(histories.matrix(), self.weights_)
 
     def _signals(self, histories: Histories, items: Codes) -> Signals:
-        views = {}
+        views: Signals = {}
         if self.events_.is_ordered:
             views |= {f"recent {steps}": recency(histories, steps) for steps in (1, 8)}
         if self.events_.rating_range:

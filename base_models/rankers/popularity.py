@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import PositiveFloat
 
-from base_models.core.arrays import Codes, Floats
+from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.events import Events
 from base_models.core.grouping import NO_TIME
 from base_models.core.histories import Histories
@@ -53,12 +53,12 @@ class Popularity(Ranker):
             signals |= {"age": self.ages_[items], "idle": idle, "age less idle": self.ages_[items] - idle}
         return signals
 
-    def _ages(self, times: Codes) -> Floats:
+    def _ages(self, times: Longs) -> Floats:
         n_older = np.searchsorted(self.clock_, times, side="right").astype(np.float32)
         return 1 - n_older / np.float32(len(self.clock_))
 
 
-def _item_means(events: Events, values: Floats) -> Floats:
+def _item_means(events: Events, values: Floats | Mask) -> Floats:
     """Shrunk towards the mean of all."""
     sums = np.bincount(events.items, values, events.n_items) + _PRIOR_EVENTS * values.mean()
     return np.asarray(sums / (events.item_counts + _PRIOR_EVENTS), np.float32)

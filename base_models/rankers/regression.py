@@ -7,10 +7,8 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Mask
-from base_models.core.model import Cost
 from base_models.core.products import product
 from base_models.core.threads import parallel_map
-from base_models.core.top_k import top_k
 
 CLUSTER_ITEMS = 128
 CLUSTER_INPUTS = 1024
@@ -39,7 +37,11 @@ def regress(inputs: csr_array, targets: csr_array, penalties: Floats, max_items:
         weights = _solve(product(by_input[sources], own), cross, penalties[sources], len(members))
         sizes, places = np.abs(weights), np.arange(len(sources), dtype=np.int32)
         kept = np.argpartition(-sizes, min(KEPT_WEIGHTS, len(places) - 1), axis=1)[:, :KEPT_WEIGHTS]
-        return np.take_along_axis(weights, kept, 1).ravel(), sources[kept].ravel(), members.repeat(kept.shape[1])
+        return (
+            np.take_along_axis(weights, kept, 1).ravel(),
+            sources[kept].ravel(),
+            members.repeat(kept.shape[1]),
+        )
 
     n_sources = min(CLUSTER_INPUTS, max_items)
     clusters = list(_clusters(inputs, by_target, min(CLUSTER_ITEMS, n_sources // 3 + 1), n_sources))
@@ -66,7 +68,9 @@ def _solve(gram: Floats, cross: Floats | None, penalties: Floats, n_targets: int
     return np.asarray(weights)
 
 
-def _clusters(inputs: csr_array, by_target: csr_array, n_members: int, n_sources: int) -> Iterator[tuple[Codes, Codes]]:
+def _clusters(
+    inputs: csr_array, by_target: csr_array, n_members: int, n_sources: int
+) -> Iterator[tuple[Codes, Codes]]:
     counts = np.diff(by_target.indptr)
     free = counts > 0
     damping = np.maximum(np.bincount(inputs.indices, minlength=len(counts)), 1).astype(np.float32)
@@ -75,16 +79,20 @@ def _clusters(inputs: csr_array, by_target: csr_array, n_members: int, n_sources
         members, affinity = np.zeros(0, np.int32), np.zeros(len(counts), np.float32)
         while len(members) < n_members and free.any():
             n_new = min(len(members) + 1, n_members - len(members))
-            new = _highest(affinity / damping ** P1 + 1e-9 * counts, free, n_new)
+            new = _highest(affinity / damping**P1 + 1e-9 * counts, free, n_new)
             free[new], members = False, np.append(members, new)
             rows = by_target[new]
             values = row_weights[rows.indices] * np.repeat(counts[new] ** -P3, np.diff(rows.indptr))
-            affinity += product(csr_array((values, rows.indices, [0, rows.nnz]), (1, rows.shape[1])), inputs)[0]
+            affinity += product(csr_array((values, rows.indices, [0, rows.nnz]), (1, rows.shape[1])), inputs)[
+                0
+            ]
         others = affinity > 0
         others[members] = False
-        yield members, np.append(members, _highest(affinity / damping ** P2, others, n_sources - len(members)))
+        yield members, np.append(members, _highest(affinity / damping**P2, others, n_sources - len(members)))
 
-P1,P2,P3=.7,.5,.5
+
+P1, P2, P3 = 0.7, 0.5, 0.5
+
 
 def _highest(values: Floats, among: Mask, n: int) -> Codes:
     places = np.flatnonzero(among).astype(np.int32)

@@ -6,12 +6,21 @@ from typing import Self
 
 import numpy as np
 
-from base_models import UNKNOWN, Events, Histories, Ranker
-from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
-from base_models.core.compiled import kernel
-from base_models.core.threads import even_blocks
-from base_models.core.top_k import top_k
-from blend.stackers.list_stackers import Candidates
+from base_models.core import (
+    UNKNOWN,
+    Codes,
+    Doubles,
+    Events,
+    Floats,
+    Histories,
+    Longs,
+    Mask,
+    Ranker,
+    even_blocks,
+    kernel,
+    top_k,
+)
+from blend.stackers.lists import Candidates
 
 N_CANDIDATES = 100
 TOP = 10

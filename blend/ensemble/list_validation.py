@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import InstanceOf
 
-from base_models.core.component import Component
+from base_models.core import Component
 
 
 class ListValidation(Component):

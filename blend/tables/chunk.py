@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Longs
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Longs
 
 Locate = Callable[[int], str]
 """Names the place of a row in a message, such as `ratings.csv, line 12`."""
@@ -48,9 +47,8 @@ class Chunk:
     def filter(self, keep: pl.Series) -> Self:
         if keep.all():
             return self
-        numbers = self.numbers
-        if isinstance(numbers, range):
-            numbers = np.arange(numbers.start, numbers.stop)
+        old = self.numbers
+        numbers = np.arange(old.start, old.stop) if isinstance(old, range) else old
         return replace(self, frame=self.frame.filter(keep), numbers=numbers[keep.to_numpy()])
 
     def without_blank_rows(self) -> Self:

@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from base_models.core.arrays import Codes
-from base_models.core.errors import BlendError
+from base_models.core import BlendError, Codes
 from blend.tables.chunk import Locate, first_true
 from blend.tables.ids import as_text, canonical_ids, without_point
 from blend.tables.vocabulary import Vocabulary
@@ -76,10 +75,8 @@ class IdCoder:
             return BlendError(f"{place}: the {self._role} is empty. Fill it in or remove the row.")
         if "\n" in text:
             return BlendError(f"{place}: the {self._role} {text[:60]!r} spans lines. Look for a stray quote.")
-        return BlendError(
-            f"{place}: the {self._role} {text!r} is a rounded number, so different ids may have merged. "
-            "Export the column as text."
-        )
+        cure = "so different ids may have merged. Export the column as text"
+        return BlendError(f"{place}: the {self._role} {text!r} is a rounded number, {cure}.")
 
 
 def _small_integers(ids: pl.Series) -> Codes | None:

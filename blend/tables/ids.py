@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from base_models.core.errors import BlendError
+from base_models.core import BlendError
 
 # Exactly three zeros are left alone: 1.000 may be a thousand.
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?:00?|0{4,})")
@@ -74,7 +74,7 @@ def without_point(ids: pl.Series) -> pl.Series:
 
 
 def _respell(text: str) -> str:
-    text = text.strip()
+    text = text.replace("\N{NO-BREAK SPACE}", " ").rstrip("\0").strip()
     text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text)
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
         return whole[1]

@@ -8,10 +8,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
-from base_models import Cost, Events, Model, Ranker, Ratings
-from base_models.core.errors import BlendError
-from base_models.core.sampling import derive_seed
-from base_models.core.state import State, flatten, restore
+from base_models.core import (
+    BlendError,
+    Cost,
+    Events,
+    Model,
+    Ranker,
+    Ratings,
+    State,
+    derive_seed,
+    flatten,
+    restore,
+)
 from blend.ensemble import MetaFeatures
 from blend.ensemble.history import time_span_of
 from blend.ensemble.inputs import label_queries

@@ -9,12 +9,9 @@ from typing import Annotated, Any, cast
 import tomli_w
 from pydantic import Field, InstanceOf, PositiveInt
 
-from base_models import Model, Ranker, Ratings
-from base_models.core.component import Component
-from base_models.core.errors import BlendError
-from base_models.core.state import State, flatten, restore
+from base_models.core import BlendError, Component, Model, Ranker, Ratings, State, flatten, restore
 from blend.ensemble.meta_features import MetaFeatures
-from blend.stackers import Auto, LambdaRank, ListStacker, Softmax, Stacker
+from blend.stackers import Auto, LambdaRank, ListNet, ListStacker, Softmax, Stacker
 from blend.storage.atomic import PathLike, replacing
 from blend.training.folds import Fold, Scheme, default_scheme, make_folds
 
@@ -42,7 +39,9 @@ class Recipe(Component):
     stacker: InstanceOf[Stacker] | None = Field(default_factory=Auto)
     meta_features: InstanceOf[MetaFeatures] = Field(default_factory=MetaFeatures)
     rankers: list[InstanceOf[Ranker]] = Field(default_factory=list)
-    list_stackers: list[InstanceOf[ListStacker]] = Field(default_factory=lambda: [Softmax(), LambdaRank()])
+    list_stackers: list[InstanceOf[ListStacker]] = Field(
+        default_factory=lambda: [Softmax(), ListNet(), LambdaRank()]
+    )
     validation: Scheme | None = None
     n_folds: Annotated[int, Field(ge=2, le=100)] = 10
     held_out_rows: PositiveInt = 200_000

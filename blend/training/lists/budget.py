@@ -1,7 +1,6 @@
 """What a blend of lists will cost in seconds and bytes, before it runs."""
 
-from base_models import Events
-from base_models.core.threads import thread_count
+from base_models.core import Events, thread_count
 from blend.training.lists.queries import most_queries
 from blend.training.recipe import Recipe
 

@@ -6,9 +6,7 @@ from itertools import islice
 import numpy as np
 from scipy.sparse import csr_array
 
-from base_models import Events, Histories
-from base_models.core.arrays import Codes, Longs, Mask
-from base_models.core.grouping import ranges
+from base_models.core import Codes, Events, Histories, Longs, Mask, ranges
 from blend.training.folds import Fold, default_scheme, make_cuts
 from blend.training.recipe import Recipe
 
@@ -52,7 +50,8 @@ def make_queries(events: Events, recipe: Recipe, seed: int) -> tuple[list[Fold],
     cuts = make_cuts(events, cut, recipe.n_folds, recipe.held_out_rows, seed, rng)
     # After a cut in time, a stacker must be judged on a later period than those that it fitted.
     fewest = 2 if scheme == "future" else 1
-    folds, asked, room = [], [], most_queries(recipe)
+    folds, room = [], most_queries(recipe)
+    asked: list[Queries] = []
     for fit, held in islice(cuts, _MOST_FOLDS):
         folds.append(Fold(fit, held, held[:0]))
         asked.append(_ask(events, folds[-1], scheme == "next", room // max(fewest - len(asked), 1), rng))
