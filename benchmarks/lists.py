@@ -66,7 +66,7 @@ def measure_split(folder, options):
     lists = blend.top(np.arange(train.n_users), options.top).items
     speed = train.n_users / (time.perf_counter() - started)
     served = ndcg(lambda users, _: lists[users * (users < train.n_users)], train, test, options.top)
-    best = [ranker for ranker in blend.rankers if ranker.label == validation.best_ranker]
+    best = [ranker.fit(train) for ranker in recipe.rankers if ranker.label == validation.best_ranker]
     alone = ListEnsemble(events=train, rankers=best)
     single = ndcg(lambda users, n: alone.top(users, n).items, train, test, options.top)
     held_out = validation.served_ndcg.mean(), validation.best_ranker_ndcg.mean()

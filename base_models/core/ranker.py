@@ -16,6 +16,8 @@ from base_models.core.threads import serial_blas
 
 Signals = dict[str, Floats]
 
+_STALE_GROWTH = 1.1
+
 
 class Ranker(Component, kind="_Ranker"):
     """Scores every item for a history of events. It never sees a user's code, so a visitor needs no fit.
@@ -30,12 +32,14 @@ class Ranker(Component, kind="_Ranker"):
     Args:
         name: The ranker's name in a blend. By default it is the class name.
         random_state: The seed of the ranker's random numbers.
+        stacked: False makes it only a rival of the stack: it is judged, and may be served alone.
 
     Attributes:
         events_: The events that were fitted. All rankers of a blend share one copy.
         needs_order: Set it to True in a class that is of no use on undated events, which then leave it out.
-        refits_on_update: Set it to False in a class that is slow to fit. It then ignores the items that an
-            update adds, and scores them 0.
+        slow_to_fit: Set it to True in a class that an update should refit only once its fit is stale: the
+            events have grown by a tenth, or an item that it never saw has as many as the average item. Until
+            then, new item codes score 0.
         cache_version: As in `Model`.
 
     Raises:
@@ -44,9 +48,10 @@ class Ranker(Component, kind="_Ranker"):
 
     name: str | None = None
     random_state: int = 0
+    stacked: bool = True
 
     needs_order: ClassVar[bool] = False
-    refits_on_update: ClassVar[bool] = True
+    slow_to_fit: ClassVar[bool] = False
     cache_version: ClassVar[int | str | None] = None
 
     @property
@@ -58,7 +63,7 @@ class Ranker(Component, kind="_Ranker"):
         """Learn from `events`, forgetting any earlier fit, and return this ranker."""
         for name in self.learned():
             delattr(self, name)
-        self.events_, self.n_items_ = events, events.n_items
+        self.events_, self.n_items_, self.fitted_counts_ = events, events.n_items, events.item_counts
         with serial_blas:
             self._fit(events)
         return self
@@ -67,7 +72,7 @@ class Ranker(Component, kind="_Ranker"):
         """A copy for `events`, which are the fitted ones and more. This ranker is left as it is."""
         updated = copy.copy(self)
         updated.events_ = events
-        return updated.fit(events) if self.refits_on_update else updated
+        return updated if self.slow_to_fit and not self._is_stale(events) else updated.fit(events)
 
     def score(self, histories: Histories) -> Floats:
         """Score every item. A history's scores never depend on the other histories.
@@ -115,6 +120,13 @@ class Ranker(Component, kind="_Ranker"):
 
     def _signals(self, histories: Histories, items: Codes) -> Signals:
         return {}
+
+    def _is_stale(self, events: Events) -> bool:
+        before = np.pad(self.fitted_counts_, (0, events.n_items - self.n_items_))
+        busiest_newcomer = events.item_counts[before == 0].max()
+        return bool(
+            len(events) > _STALE_GROWTH * before.sum() or busiest_newcomer >= before[before > 0].mean()
+        )
 
     def _known(self, histories: Histories) -> Histories:
         if histories.n_items == self.n_items_:

@@ -8,7 +8,7 @@ from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.products import product, scaled
 from base_models.core.ranker import Ranker
-from base_models.rankers.item_to_item import inverse_power, recency
+from base_models.rankers.weights import inverse_power, recency
 
 _HALF_LIFE = 8
 _PRIOR_EVENTS = 200
@@ -22,7 +22,7 @@ class ItemAttributes(Ranker):
     attributes. Memory is twice that of the attributes.
 
     Args:
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
     def _fit(self, events: Events) -> None:
@@ -46,7 +46,7 @@ class UserAttributes(Ranker):
     bytes for each attribute and item that occur together.
 
     Args:
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
     def _fit(self, events: Events) -> None:

@@ -5,14 +5,16 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from base_models.core.arrays import Floats
+from base_models.core.arrays import Codes, Floats
 from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
 from base_models.core.products import Quantised, product, scaled
-from base_models.rankers.item_to_item import ItemToItem, inverse_power, strongest_links
+from base_models.core.ranker import Signals
+from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.samples import sample_histories
-from base_models.rankers.subspace import top_directions
+from base_models.rankers.subspace import directions_cost, top_directions
+from base_models.rankers.weights import inverse_power
 
 _MOST_EVENTS = 10_000_000
 _USER_DAMPING, _ITEM_DAMPING, _BALANCE = 0.3, 0.45, 0.35
@@ -32,14 +34,14 @@ class GraphFilter(ItemToItem):
         n_neighbours: The entries of G kept for each item.
         n_factors: How many eigenvalues are flattened.
         power: They are raised to this power, in units of the least of them. 0 levels them, and 1 leaves them.
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
-    n_neighbours: PositiveInt = 500
-    n_factors: PositiveInt = 160
+    n_neighbours: PositiveInt = 400
+    n_factors: PositiveInt = 128
     power: Annotated[float, Field(ge=0, le=1)] = 0.4
 
-    refits_on_update: ClassVar[bool] = False
+    slow_to_fit: ClassVar[bool] = True
 
     def _fit(self, events: Events) -> None:
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
@@ -66,9 +68,14 @@ class GraphFilter(ItemToItem):
         scores -= themes.dot(Quantised(*self.item_factors_))
         return scores
 
+    def _signals(self, histories: Histories, items: Codes) -> Signals:
+        themes = product(histories.matrix(), self.projection_)
+        integers, steps = self.item_factors_
+        broad = np.einsum("hk,hck->hc", themes, integers[items]) * steps[items]
+        return super()._signals(histories, items) | {"themes": broad}
+
     def cost(self, events: Events) -> Cost:
-        n_events, n_items = min(len(events), _MOST_EVENTS), events.n_items
-        return Cost(
-            seconds=1.5e-6 * n_events + 2e-9 * n_items * (n_items + self.n_factors**2),
-            memory=70.0 * n_events + (16.0 * self.n_neighbours + 30 * self.n_factors) * n_items,
-        )
+        n_events = min(len(events), _MOST_EVENTS)
+        links = links_cost(n_events, events.n_items, self.n_neighbours)
+        themes = directions_cost(n_events, events.n_items, self.n_factors, _N_PASSES)
+        return Cost(links.seconds + themes.seconds, links.memory + themes.memory)

@@ -12,11 +12,12 @@ from base_models.core.compiled import kernel
 from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
-from base_models.core.products import Quantised, parts
-from base_models.core.ranker import Ranker
+from base_models.core.products import Quantised, parts, product
+from base_models.core.ranker import Ranker, Signals
 from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, dot, load, padded, prefetch, store
 from base_models.core.threads import balanced_blocks, run_blocks
 from base_models.rankers.samples import sample_histories
+from base_models.rankers.weights import history_views
 
 _MOST_EVENTS = 20_000_000
 _FIT_STEPS = 2
@@ -36,21 +37,21 @@ class ImplicitALS(Ranker):
         n_epochs: Rounds of solving for the users and then the items.
         confidence: The extra weight of an event. None follows the data: the sparser, the higher.
         reg: The L2 weight. None follows the data.
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
-    n_factors: PositiveInt = 64
+    n_factors: PositiveInt = 128
     n_epochs: PositiveInt = 6
     confidence: PositiveFloat | None = None
     reg: PositiveFloat | None = None
 
-    refits_on_update: ClassVar[bool] = False
+    slow_to_fit: ClassVar[bool] = True
 
     def _fit(self, events: Events) -> None:
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
         n_items, n_events = int(np.count_nonzero(events.item_counts)), max(len(histories.items), 1)
-        self.confidence_ = self.confidence or 0.6 * (len(histories) * n_items / n_events) ** 0.5
-        reg = self.reg or 2 * (self.confidence_ * n_events / (len(histories) * n_items) ** 0.5) ** 0.5
+        self.confidence_ = self.confidence or 0.4 * (len(histories) * n_items / n_events) ** 0.5
+        reg = self.reg or 3.5 * (self.confidence_ * n_events / (len(histories) * n_items) ** 0.5) ** 0.5
         by_user = histories.matrix(self.confidence_ * histories.weights)
         by_item = by_user.T.tocsr()
         users, items = (np.zeros((n_rows, padded(self.n_factors)), np.float32) for n_rows in by_user.shape)
@@ -67,6 +68,13 @@ class ImplicitALS(Ranker):
         confidences = parts(histories.matrix(self.confidence_ * histories.weights))
         _solve_rows(0, len(users), *confidences, users, self.whitened_, _FOLD_IN_STEPS)
         return Quantised.of(users).dot(Quantised(*self.item_factors_))
+
+    def _signals(self, histories: Histories, items: Codes) -> Signals:
+        vectors = self.whitened_[items]
+        signals = {"length": np.sqrt(np.einsum("hck,hck->hc", vectors, vectors))}
+        for name, view in history_views(histories, self.events_).items():
+            signals[name] = np.einsum("hk,hck->hc", product(histories.matrix(view), self.whitened_), vectors)
+        return signals
 
     def cost(self, events: Events) -> Cost:
         n_events, n_rows = min(len(events), _MOST_EVENTS), events.n_users + events.n_items

@@ -9,10 +9,12 @@ from scipy.sparse import csr_array, vstack
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import inlined, kernel
 from base_models.core.histories import Histories
+from base_models.core.model import Cost
 from base_models.core.products import parts, product
 from base_models.core.ranker import Ranker, Signals
 from base_models.core.selection import top_k
 from base_models.core.threads import even_blocks, run_blocks
+from base_models.rankers.weights import history_views
 
 _BLOCK_CELLS = 1 << 20
 
@@ -30,14 +32,7 @@ class ItemToItem(Ranker, kind="_ItemToItem"):
         return product(histories.matrix(), self.weights_)
 
     def _signals(self, histories: Histories, items: Codes) -> Signals:
-        views: Signals = {}
-        if self.events_.is_ordered:
-            views |= {f"recent {steps}": recency(histories, steps) for steps in (1, 8)}
-        if self.events_.rating_range:
-            rated = np.nan_to_num(histories.values, nan=self.events_.rating_range[1])
-            views["liked"] = self.events_.likes(histories.values).astype(np.float32)
-            views["rated"] = rated - histories.means(rated)[histories.owners]
-        return self._view_signals(histories, items, views)
+        return self._view_signals(histories, items, history_views(histories, self.events_))
 
     def _view_signals(self, histories: Histories, items: Codes, views: Signals) -> Signals:
         entries = np.array(list(views.values()), np.float32).reshape(len(views), len(histories.items))
@@ -47,16 +42,6 @@ class ItemToItem(Ranker, kind="_ItemToItem"):
         else:
             _sparse_views(histories.starts, histories.items, entries, items, *parts(self.weights_), sums)
         return dict(zip([*views, "largest"], sums, strict=True))
-
-
-def recency(histories: Histories, half_life: float) -> Floats:
-    """0.5^(steps back / half_life) for each entry, but never so small that it slows arithmetic down."""
-    return np.exp2(-np.minimum(histories.steps_back / half_life, 30)).astype(np.float32)
-
-
-def inverse_power(counts: Longs, power: float) -> Floats:
-    """counts^-power, taking a count of 0 as 1."""
-    return (np.maximum(counts, 1) ** -float(power)).astype(np.float32)
 
 
 def strongest_links(left: csr_array, right: csr_array, k: int, tie_order: Codes) -> csr_array:
@@ -74,6 +59,11 @@ def strongest_links(left: csr_array, right: csr_array, k: int, tie_order: Codes)
 
     blocks = even_blocks(left.shape[0], max(_BLOCK_CELLS // right.shape[1], 32))
     return vstack(run_blocks(links, blocks), format="csr")
+
+
+def links_cost(n_entries: int, n_items: int, k: int) -> Cost:
+    """That of `strongest_links`, for factors with so many entries."""
+    return Cost(seconds=2e-7 * n_entries + 1e-9 * n_items**2, memory=50.0 * n_entries + 16.0 * k * n_items)
 
 
 @inlined

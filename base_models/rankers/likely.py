@@ -29,7 +29,7 @@ class Likely(Ranker):
 
     Args:
         n_factors, n_epochs: Those of the `BiasedMF`.
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
     n_factors: PositiveInt = 32

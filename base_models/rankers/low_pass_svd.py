@@ -11,9 +11,9 @@ from base_models.core.histories import Histories
 from base_models.core.model import Cost
 from base_models.core.products import Quantised, product, scaled
 from base_models.core.ranker import Ranker
-from base_models.rankers.item_to_item import inverse_power
 from base_models.rankers.samples import sample_histories
-from base_models.rankers.subspace import top_directions
+from base_models.rankers.subspace import directions_cost, top_directions
+from base_models.rankers.weights import inverse_power
 
 _MOST_EVENTS = 10_000_000
 _N_PASSES = 5
@@ -28,12 +28,12 @@ class LowPassSVD(Ranker):
 
     Args:
         n_factors: The singular vectors kept.
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
     n_factors: PositiveInt = 64
 
-    refits_on_update: ClassVar[bool] = False
+    slow_to_fit: ClassVar[bool] = True
 
     def _fit(self, events: Events) -> None:
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
@@ -52,8 +52,4 @@ class LowPassSVD(Ranker):
         return interests.dot(Quantised(*self.item_factors_))
 
     def cost(self, events: Events) -> Cost:
-        n_events, n_cells = min(len(events), _MOST_EVENTS), self.n_factors * events.n_items
-        return Cost(
-            seconds=(2e-7 + 4e-9 * self.n_factors) * n_events + 2e-9 * self.n_factors * n_cells,
-            memory=60.0 * n_events + 30.0 * n_cells,
-        )
+        return directions_cost(min(len(events), _MOST_EVENTS), events.n_items, self.n_factors, _N_PASSES)

@@ -13,9 +13,10 @@ from base_models.core.histories import Histories
 from base_models.core.model import Cost
 from base_models.core.products import product, scaled
 from base_models.core.ranker import Signals
-from base_models.rankers.item_to_item import ItemToItem, inverse_power, recency, strongest_links
-from base_models.rankers.regression import regress
+from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
+from base_models.rankers.regression import regress, regression_cost
 from base_models.rankers.samples import sample_histories
+from base_models.rankers.weights import inverse_power, recency
 
 _MOST_ENTRIES = 40_000_000
 
@@ -49,21 +50,31 @@ class NextItem(ItemToItem, kind="_NextItem"):
         return product(last.matrix(recency(last, self.half_life)), self.weights_)
 
     def _signals(self, histories: Histories, items: Codes) -> Signals:
-        last = histories.subset(histories.steps_back < 4 * self.n_steps)
-        views = {f"step {steps + 1}": (last.steps_back == steps).astype(np.float32) for steps in range(2)}
-        return self._view_signals(last, items, views | {"longer": recency(last, 4 * self.half_life)})
+        views = {
+            f"step {steps + 1}": (histories.steps_back == steps).astype(np.float32) for steps in range(2)
+        }
+        views |= {"longer": recency(histories, 4 * self.half_life), "all": histories.weights}
+        return self._view_signals(histories, items, views)
 
-    def cost(self, events: Events) -> Cost:
-        return Cost(2.0, 4e8)
+    def _n_entries(self, events: Events) -> int:
+        """Those of A."""
+        return min(self.n_steps * len(events), _MOST_ENTRIES)
 
 
 class Follows(NextItem):
-    """Counts.
+    """a D^-0.5 A'Y D^-0.3, keeping the highest of each row: how often an item follows the last few.
+
+    Each event is a row of Y, which marks its item, and of A, which marks the items before it with the weights
+    0.5^(steps between / half_life). a is that row for the event to come, and D holds the items' counts. It is
+    the "sequential rules" of Ludewig and Jannach, "Evaluation of Session-based Recommendation Algorithms",
+    2018, with popularity damped. An empty history and an item with no event score 0. Memory is 8 bytes for
+    each of `n_neighbours` an item.
 
     Args:
-        half_life, n_steps: Steps.
+        half_life: The steps back after which an item counts half.
+        n_steps: How many of a history's last items are read.
         n_neighbours: The weights kept for each item.
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
     n_neighbours: PositiveInt = 300
@@ -79,23 +90,34 @@ class Follows(NextItem):
             events.by_popularity,
         )
 
+    def cost(self, events: Events) -> Cost:
+        return links_cost(self._n_entries(events), events.n_items, self.n_neighbours)
+
 
 class NextItemRidge(NextItem):
-    """Ridge.
+    """a (A'A + reg I)^-1 A'Y: the ridge regression of each event's item on the items before it.
+
+    a, A and Y are those of `Follows`, and the idea that of Choi et al., "Session-aware Linear Item-Item
+    Models for Session-based Recommendation", 2021. An empty history and an item with no event score 0. Memory
+    is as in `EASE`, and 30 bytes for each event and step while fitting.
 
     Args:
-        half_life, n_steps: Steps.
-        reg: The L2 weight. None follows the data.
-        max_items: The most items in one regression.
-        name, random_state: As in `Ranker`.
+        half_life, n_steps: As in `Follows`.
+        reg: The L2 weight. None follows the data: `half_life` times (events per item / 2 + 20).
+        max_items: No matrix is dense in more items than this.
+        name, random_state, stacked: As in `Ranker`.
     """
 
     reg: PositiveFloat | None = None
     max_items: PositiveInt = 4096
 
-    refits_on_update: ClassVar[bool] = False
+    slow_to_fit: ClassVar[bool] = True
 
     def _fit(self, events: Events) -> None:
         before, own = self._transitions(events)
         reg = self.reg or self.half_life * (own.shape[0] / np.count_nonzero(events.item_counts) / 2 + 20)
         self.weights_ = regress(before, own, np.full(events.n_items, reg, np.float32), self.max_items)
+
+    def cost(self, events: Events) -> Cost:
+        n_entries = self._n_entries(events)
+        return regression_cost(n_entries, n_entries * self.n_steps, events.n_items, self.max_items)

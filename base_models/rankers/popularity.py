@@ -21,7 +21,7 @@ class Popularity(Ranker):
 
     Args:
         half_life: The age at which an event counts half, such as 0.01. With None, all count alike.
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
     half_life: PositiveFloat | None = None

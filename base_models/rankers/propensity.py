@@ -10,8 +10,8 @@ from base_models.core.arrays import Codes, Floats
 from base_models.core.grouping import count_codes, offsets, ranges
 from base_models.core.products import Quantised, product, scaled
 from base_models.core.ratings import Ratings
-from base_models.rankers.item_to_item import inverse_power
 from base_models.rankers.subspace import top_directions
+from base_models.rankers.weights import inverse_power
 
 N_FACTORS = 96
 N_PASSES = 3

@@ -6,8 +6,9 @@ from pydantic import NonNegativeFloat, PositiveInt
 from base_models.core.events import Events
 from base_models.core.model import Cost
 from base_models.core.products import scaled
-from base_models.rankers.item_to_item import ItemToItem, inverse_power, strongest_links
+from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.samples import sample_histories
+from base_models.rankers.weights import inverse_power
 
 _MOST_EVENTS = 20_000_000
 
@@ -23,7 +24,7 @@ class RandomWalk(ItemToItem):
         n_neighbours: The weights kept for each item.
         source_damping: How much less a popular item of the history says.
         target_damping: How much a popular item's score is held back.
-        name, random_state: As in `Ranker`.
+        name, random_state, stacked: As in `Ranker`.
     """
 
     n_neighbours: PositiveInt = 300
@@ -42,8 +43,4 @@ class RandomWalk(ItemToItem):
         )
 
     def cost(self, events: Events) -> Cost:
-        n_events = min(len(events), _MOST_EVENTS)
-        return Cost(
-            seconds=5e-7 * n_events + 1.5e-9 * events.n_items**2,
-            memory=70.0 * n_events + 16.0 * self.n_neighbours * events.n_items,
-        )
+        return links_cost(min(len(events), _MOST_EVENTS), events.n_items, self.n_neighbours)

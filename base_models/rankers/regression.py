@@ -7,12 +7,15 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Mask
-from base_models.core.products import product
+from base_models.core.model import Cost
+from base_models.core.products import product, scaled
 from base_models.core.threads import parallel_map
+from base_models.rankers.weights import inverse_power
 
-CLUSTER_ITEMS = 128
-CLUSTER_INPUTS = 1024
-KEPT_WEIGHTS = 300
+_CLUSTER_ITEMS = 128
+_CLUSTER_INPUTS = 1024
+_MOST_CLUSTERS = 400
+_KEPT_WEIGHTS = 300
 
 
 def regress(inputs: csr_array, targets: csr_array, penalties: Floats, max_items: int) -> csr_array | Floats:
@@ -21,7 +24,7 @@ def regress(inputs: csr_array, targets: csr_array, penalties: Floats, max_items:
     Both matrices have a column for each item. Up to `max_items` of them, W is exact and dense. Past that it
     is sparse: each cluster of related items is regressed on the inputs that most often occur with it, and
     each item keeps its largest weights (after Steck, "Markov Random Fields for Collaborative Filtering",
-    2019).
+    2019). Only the 51,200 most frequent items are regressed.
     """
     n_items = inputs.shape[1]
     by_input = inputs.T.tocsr()
@@ -32,27 +35,35 @@ def regress(inputs: csr_array, targets: csr_array, penalties: Floats, max_items:
 
     def regress_cluster(cluster: tuple[Codes, Codes]) -> tuple[Floats, Codes, Codes]:
         members, sources = cluster
-        own = inputs[:, sources]
+        across = by_input[sources]
+        own = across.T.tocsr()
         cross = None if targets is inputs else product(by_target[members], own)
-        weights = _solve(product(by_input[sources], own), cross, penalties[sources], len(members))
-        sizes, places = np.abs(weights), np.arange(len(sources), dtype=np.int32)
-        kept = np.argpartition(-sizes, min(KEPT_WEIGHTS, len(places) - 1), axis=1)[:, :KEPT_WEIGHTS]
-        return (
-            np.take_along_axis(weights, kept, 1).ravel(),
-            sources[kept].ravel(),
-            members.repeat(kept.shape[1]),
-        )
+        weights = _solve(product(across, own), cross, penalties[sources], len(members))
+        n_kept = min(_KEPT_WEIGHTS, len(sources))
+        kept = np.argpartition(-np.abs(weights), n_kept - 1, axis=1)[:, :n_kept]
+        return np.take_along_axis(weights, kept, 1).ravel(), sources[kept].ravel(), members.repeat(n_kept)
 
-    n_sources = min(CLUSTER_INPUTS, max_items)
-    clusters = list(_clusters(inputs, by_target, min(CLUSTER_ITEMS, n_sources // 3 + 1), n_sources))
+    clusters = list(_clusters(inputs, by_target, min(_CLUSTER_INPUTS, max_items)))
     values, rows, columns = map(np.concatenate, zip(*parallel_map(regress_cluster, clusters), strict=True))
     weights = csr_array((values, (rows, columns)), shape=(n_items, n_items))
     weights.eliminate_zeros()
     return weights
 
 
+def regression_cost(n_entries: float, n_pairs: float, n_items: int, max_items: int) -> Cost:
+    """That of `regress`, for inputs with so many entries, and so many pairs of entries that share a row."""
+    seconds, memory = 1e-7 * n_entries + 2e-9 * n_pairs, 30.0 * n_entries
+    if n_items <= max_items:
+        return Cost(seconds + 3e-11 * n_items**3, memory + 16.0 * n_items**2)
+    n_clusters = min(n_items / _CLUSTER_ITEMS, _MOST_CLUSTERS)
+    return Cost(
+        seconds + n_clusters * (0.02 + 5e-9 * n_entries),
+        memory + 40.0 * n_clusters * _CLUSTER_ITEMS * _KEPT_WEIGHTS,
+    )
+
+
 def _solve(gram: Floats, cross: Floats | None, penalties: Floats, n_targets: int) -> Floats:
-    """Targets by inputs. The targets are the first inputs' items, and with no `cross` those inputs themselves."""
+    """Targets by inputs. The targets are the first inputs' items, or with no `cross` those very inputs."""
     gram[np.diag_indices_from(gram)] += penalties
     factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
     if cross is not None:
@@ -68,30 +79,29 @@ def _solve(gram: Floats, cross: Floats | None, penalties: Floats, n_targets: int
     return np.asarray(weights)
 
 
-def _clusters(
-    inputs: csr_array, by_target: csr_array, n_members: int, n_sources: int
-) -> Iterator[tuple[Codes, Codes]]:
-    counts = np.diff(by_target.indptr)
-    free = counts > 0
-    damping = np.maximum(np.bincount(inputs.indices, minlength=len(counts)), 1).astype(np.float32)
-    row_weights = 1 / np.maximum(np.diff(inputs.indptr), 1).astype(np.float32)
+def _clusters(inputs: csr_array, by_target: csr_array, n_sources: int) -> Iterator[tuple[Codes, Codes]]:
+    """The members of each cluster, and its inputs, of which they are the first.
+
+    A cluster starts from the most frequent item left, and doubles by taking the items closest to it.
+    """
+    counts, n_members = np.diff(by_target.indptr), min(_CLUSTER_ITEMS, n_sources // 2 + 1)
+    free = np.zeros(len(counts), bool)
+    free[_highest(counts.astype(np.float32), counts > 0, _MOST_CLUSTERS * _CLUSTER_ITEMS)] = True
+    frequencies = np.bincount(inputs.indices, minlength=len(counts))
+    for_members, for_sources = inverse_power(frequencies, 0.7), inverse_power(frequencies, 0.5)
+    row_weights = inverse_power(np.diff(inputs.indptr), 1)
     while free.any():
-        members, affinity = np.zeros(0, np.int32), np.zeros(len(counts), np.float32)
+        members, closeness = np.zeros(0, np.int32), np.zeros(len(counts), np.float32)
         while len(members) < n_members and free.any():
             n_new = min(len(members) + 1, n_members - len(members))
-            new = _highest(affinity / damping**P1 + 1e-9 * counts, free, n_new)
+            new = _highest(closeness * for_members + 1e-9 * counts, free, n_new)
             free[new], members = False, np.append(members, new)
-            rows = by_target[new]
-            values = row_weights[rows.indices] * np.repeat(counts[new] ** -P3, np.diff(rows.indptr))
-            affinity += product(csr_array((values, rows.indices, [0, rows.nnz]), (1, rows.shape[1])), inputs)[
-                0
-            ]
-        others = affinity > 0
+            rows = scaled(by_target[new], inverse_power(counts[new], 0.5), row_weights)
+            together = csr_array((rows.data, rows.indices, [0, rows.nnz]), (1, rows.shape[1]))
+            closeness += product(together, inputs)[0]
+        others = closeness > 0
         others[members] = False
-        yield members, np.append(members, _highest(affinity / damping**P2, others, n_sources - len(members)))
-
-
-P1, P2, P3 = 0.7, 0.5, 0.5
+        yield members, np.append(members, _highest(closeness * for_sources, others, n_sources - len(members)))
 
 
 def _highest(values: Floats, among: Mask, n: int) -> Codes:

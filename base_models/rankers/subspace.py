@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from base_models.core.arrays import Floats
+from base_models.core.model import Cost
 from base_models.core.products import product
 
 
@@ -21,3 +22,9 @@ def top_directions(
     rows = product(matrix, basis)
     strengths, rotation = np.linalg.eigh(rows.T @ rows)
     return basis @ rotation, np.maximum(strengths, 0)
+
+
+def directions_cost(n_entries: int, n_columns: int, n_factors: int, n_passes: int) -> Cost:
+    """That of `top_directions`."""
+    seconds = n_passes * n_factors * (1e-9 * n_entries + 5e-10 * n_factors * n_columns)
+    return Cost(seconds, memory=50.0 * n_entries + 30.0 * n_factors * n_columns)

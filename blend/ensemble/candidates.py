@@ -1,7 +1,7 @@
 """From rankers to candidates and their features: one path for training and for serving."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -66,6 +66,11 @@ class Rankings:
     def of(cls, rankers: Sequence[Ranker], histories: Histories) -> Self:
         scores = [ranker.score(histories) for ranker in rankers]
         return cls(rankers[0].events_, rankers, histories, scores, unseen_items(histories))
+
+    def stacked(self) -> Self:
+        """Without the rankers that are only rivals of the stack."""
+        kept = [number for number, ranker in enumerate(self.rankers) if ranker.stacked]
+        return replace(self, rankers=[self.rankers[n] for n in kept], scores=[self.scores[n] for n in kept])
 
     def best(self, allowed: Mask, depths: Sequence[int]) -> list[Codes]:
         """Each ranker's own lists of `allowed` items, to its depth."""

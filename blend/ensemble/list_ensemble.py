@@ -89,7 +89,7 @@ class ListEnsemble(Component):
     def updated(self, new: Events) -> Self:
         """A copy that knows the events `new` too, and can serve their users and items.
 
-        Only the rankers that are quick to fit learn from them. All of them read the longer histories.
+        Every ranker reads the longer histories. Those that are slow to fit are refitted only once stale.
         """
         events = self.events.merged(new)
         return self.unfitted(events=events, rankers=parallel_map(lambda r: r.update(events), self.rankers))

@@ -28,7 +28,7 @@ class Squash(Component, kind="_Squash"):
         np.arcsinh(squashed, out=squashed)
         squashed -= self.means_
         squashed /= self.deviations_
-        return squashed
+        return np.asarray(squashed, np.float32)
 
 
 def softmax_targets(hits: Mask) -> Floats:

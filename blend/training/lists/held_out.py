@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -64,25 +65,25 @@ class FittedFold:
         """Each ranker's part of the candidates, in proportion to its recall on some queries `among`."""
 
         def found(rows: Longs) -> Doubles:
-            rankings, allowed = self._rank(rows)
+            rankings = Rankings.of(self._stacked, self.queries.histories(rows))
             wanted = self.queries.wanted[rows]
-            lists = rankings.best(allowed, [_SHARE_DEPTH] * len(self.rankers))
+            lists = rankings.best(rankings.unseen & self._known, [_SHARE_DEPTH] * len(rankings.rankers))
             n_wanted = np.diff(wanted.indptr)
             return np.array([score_lists(find_hits(own, wanted), n_wanted).recall.sum() for own in lists])
 
         sample = np.flatnonzero(among)[:: np.count_nonzero(among) // _SHARE_QUERIES + 1]
         # Each is credited with a little, so that none is left without a turn.
-        recalls = np.sum([np.full(len(self.rankers), 0.5), *self._by_blocks(found, sample)], axis=0)
+        recalls = np.sum([np.full(len(self._stacked), 0.5), *self._by_blocks(found, sample)], axis=0)
         return np.asarray(recalls / recalls.sum())
 
     def ask(self, among: Mask, shares: Doubles, attributes: list[Longs]) -> list[HeldOut]:
         """Lists and labelled candidates for the queries `among`, a block at a time."""
 
         def answer(rows: Longs) -> HeldOut:
-            rankings, allowed = self._rank(rows)
-            wanted = self.queries.wanted[rows]
+            rankings = Rankings.of(self.rankers, self.queries.histories(rows))
+            allowed, wanted = rankings.unseen & self._known, self.queries.wanted[rows]
             lists = np.stack(rankings.best(allowed, [TOP] * len(self.rankers)), axis=1)
-            candidates = rankings.candidates(allowed, shares, N_CANDIDATES, attributes)
+            candidates = rankings.stacked().candidates(allowed, shares, N_CANDIDATES, attributes)
             return HeldOut(
                 self.queries.users[rows],
                 np.full(len(rows), self.number),
@@ -96,14 +97,16 @@ class FittedFold:
 
         return self._by_blocks(answer, np.flatnonzero(among))
 
-    def _rank(self, rows: Longs) -> tuple[Rankings, Mask]:
-        rankings = Rankings.of(self.rankers, self.queries.histories(rows))
-        events = rankings.events
-        # Any other item has a code only because it was held out, which would give it away.
-        known = events.item_counts > 0
-        if events.item_features is not None:
-            known |= np.diff(events.item_features.indptr) > 0
-        return rankings, rankings.unseen & known
+    @property
+    def _stacked(self) -> list[Ranker]:
+        return [ranker for ranker in self.rankers if ranker.stacked]
+
+    @cached_property
+    def _known(self) -> Mask:
+        """The items that may be listed. Any other has a code only because it was held out."""
+        events = self.rankers[0].events_
+        described = events.item_features is not None and np.diff(events.item_features.indptr) > 0
+        return np.asarray((events.item_counts > 0) | described)
 
     def _by_blocks(self, work: Callable[[Longs], Answer], rows: Longs) -> list[Answer]:
         blocks = history_blocks(len(rows), self.queries.timelines.n_items)

@@ -87,6 +87,7 @@ def judge(
     figures = {entrant.name: by_user(entrant.hits) for entrant in entrants}
     entrants.sort(key=lambda entrant: -mean(figures[entrant.name][0]))
     served, best_ranker = entrants[0], next(entrant for entrant in entrants if entrant.role == "ranker")
+    inputs = [ranker.label for ranker in rankers if ranker.stacked and served.role == "stacker"]
     entries = [
         {
             "name": entrant.name,
@@ -95,7 +96,7 @@ def judge(
             "recall": mean(figures[entrant.name][1]),
             "coverage": coverage(entrant.items, item_counts),
             "seconds": entrant.seconds,
-            "used": entrant is served or (served.role, entrant.role) == ("stacker", "ranker"),
+            "used": entrant is served or entrant.name in inputs,
         }
         for entrant in entrants
     ]

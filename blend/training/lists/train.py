@@ -51,14 +51,19 @@ def train_lists(
             winner = next((stacker for stacker in stackers if stacker.label == validation.served), None)
             stacker, stacker_seconds = fit_stacker(winner, held, held.useful) if winner else (None, 0.0)
         del held
-        needed = [ranker for ranker in rankers if stacker or ranker.label == validation.served]
-        (final,), final_seconds = _fit(dispatcher, needed, [None], "Final fit")
+        used = {entry["name"] for entry in validation.entries if entry["used"]}
+        (final,), final_seconds = _fit(
+            dispatcher, [r for r in rankers if r.label in used], [None], "Final fit"
+        )
+    seconds += final_seconds + Counter({validation.served: stacker_seconds})
     for entry in validation.entries:
-        entry["seconds"] += (seconds + final_seconds + Counter({validation.served: stacker_seconds}))[
-            entry["name"]
-        ]
-    stack = {"stacker": stacker, "shares": shares.tolist(), "attributes": attributes} if stacker else {}
-    return ListEnsemble(events=events, rankers=final).unfitted(**stack), validation
+        entry["seconds"] += seconds[entry["name"]]
+    if stacker is None:
+        return ListEnsemble(events=events, rankers=final), validation
+    ensemble = ListEnsemble(
+        events=events, rankers=final, stacker=stacker, shares=shares.tolist(), attributes=attributes
+    )
+    return ensemble, validation
 
 
 def _usable_rankers(recipe: Recipe, events: Events, progress: Progress) -> list[Ranker]:
@@ -67,6 +72,8 @@ def _usable_rankers(recipe: Recipe, events: Events, progress: Progress) -> list[
         if not usable:
             raise BlendError(f"{left_out}: these events have no order in time. Add another ranker.")
         progress.say(f"Leaving out {left_out}, since the events have no order in time.")
+    if not any(ranker.stacked for ranker in usable):
+        raise BlendError("Every ranker has stacked=False. The stack needs at least one.")
     return usable
 
 
