@@ -33,8 +33,7 @@ class Quantised(NamedTuple):
     def dot(self, other: "Quantised") -> Floats:
         """The product of each row with each of `other`'s."""
         products = self.integers @ other.integers.T
-        products *= self.steps[:, None]
-        products *= other.steps
+        _rescale(products, self.steps, other.steps)
         return products
 
 
@@ -61,6 +60,14 @@ def scaled(matrix: csr_array, rows: Floats, columns: Floats) -> csr_array:
     """diag(rows) @ matrix @ diag(columns)."""
     values = matrix.data * np.repeat(rows, np.diff(matrix.indptr)) * columns[matrix.indices]
     return csr_array((values, matrix.indices.copy(), matrix.indptr), shape=matrix.shape)
+
+
+@kernel
+def _rescale(matrix: Floats, rows: Floats, columns: Floats) -> None:
+    for row in range(len(matrix)):
+        values, step = matrix[row], rows[row]
+        for column in range(len(values)):
+            values[column] *= step * columns[column]
 
 
 @kernel

@@ -58,8 +58,10 @@ def _group_maxima(values: Floats, allowed: Mask, maxima: Floats) -> None:
     for first in range(0, len(values), len(maxima)):
         part, part_allowed = values[first : first + len(maxima)], allowed[first : first + len(maxima)]
         for group in range(len(part)):
-            value, highest = part[group], maxima[group]
-            maxima[group] = value if part_allowed[group] & (value > highest) else highest
+            # With `max`, the compiler would choose masked stores, which are three times slower.
+            maxima[group] = np.fmax(
+                maxima[group], part[group] + (np.float32(0) if part_allowed[group] else lowest)
+            )
 
 
 @kernel

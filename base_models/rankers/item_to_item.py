@@ -74,7 +74,7 @@ def _add_links(links: Floats, entries: Floats, entry: int, sums: Floats, history
             total[slot] += weight * links[slot]
     largest = sums[len(entries), history]
     for slot in range(len(largest)):
-        largest[slot] = links[slot] if links[slot] > largest[slot] else largest[slot]
+        largest[slot] = np.fmax(largest[slot], links[slot])
 
 
 @kernel

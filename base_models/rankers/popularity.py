@@ -29,11 +29,8 @@ class Popularity(Ranker):
     def _fit(self, events: Events) -> None:
         self.clock_ = np.sort(events.times[:: len(events) // 100_000 + 1])
         ages, hits = self._ages(events.times), events.likes(events.values)
-        weights = hits.astype(np.float32)
-        if self.half_life:
-            weights *= np.exp2(-ages / max(self.half_life, _SHORTEST_HALF_LIFE / len(events)))
-        totals = np.bincount(events.items, weights, events.n_items)
-        self.shares_ = (totals / max(totals.sum(), 1e-9)).astype(np.float32)
+        half_lives = [self.half_life * factor for factor in (1, 0.3, 3)] if self.half_life else [np.inf]
+        self.shares_, *self.other_shares_ = (_shares(events, hits, ages, each) for each in half_lives)
         self.hit_rates_, self.ages_ = _item_means(events, hits), _item_means(events, ages)
 
     def _score(self, histories: Histories) -> Floats:
@@ -44,7 +41,7 @@ class Popularity(Ranker):
         usual = histories.means(np.log(self.shares_[histories.items] + floor))[:, None]
         signals = {"above usual": np.log(self.shares_[items] + floor) - usual}
         if self.half_life:
-            return signals
+            return signals | {"shorter": self.other_shares_[0][items], "longer": self.other_shares_[1][items]}
         signals |= {"usual": usual, "hit rate": self.hit_rates_[items]}
         if self.clock_[-1] != NO_TIME:
             newest = histories.steps_back == 0
@@ -56,6 +53,12 @@ class Popularity(Ranker):
     def _ages(self, times: Longs) -> Floats:
         n_older = np.searchsorted(self.clock_, times, side="right").astype(np.float32)
         return 1 - n_older / np.float32(len(self.clock_))
+
+
+def _shares(events: Events, hits: Mask, ages: Floats, half_life: float) -> Floats:
+    weights = hits * np.exp2(-np.minimum(ages / max(half_life, _SHORTEST_HALF_LIFE / len(events)), 30))
+    totals = np.bincount(events.items, weights, events.n_items)
+    return np.asarray(totals / max(totals.sum(), 1e-20), np.float32)
 
 
 def _item_means(events: Events, values: Floats | Mask) -> Floats:

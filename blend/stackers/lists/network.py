@@ -26,9 +26,9 @@ class ListNet(ListStacker, kind="listnet"):
     """
 
     hidden: tuple[PositiveInt, ...] = (64, 32)
-    n_epochs: PositiveInt = 6
+    n_epochs: PositiveInt = 8
     learning_rate: PositiveFloat = 0.01
-    decay: NonNegativeFloat = 0.1
+    decay: NonNegativeFloat = 0.05
 
     def _fit(self, candidates: Candidates, hits: Mask) -> None:
         rng = np.random.default_rng(self.random_state)

@@ -24,4 +24,4 @@ def list_memory(recipe: Recipe, events: Events) -> float:
 
 
 def _n_queries(recipe: Recipe, events: Events) -> int:
-    return min(most_queries(recipe), len(events) // 5)
+    return min(most_queries(recipe, events), len(events) // 5)

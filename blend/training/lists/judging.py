@@ -34,18 +34,20 @@ class Entrant(NamedTuple):
     seconds: float = 0.0
 
 
-def split_users(held: HeldOut, parts: Longs, forward: bool) -> list[Split]:
+def split_users(held: HeldOut, parts: Longs, by_period: bool) -> list[Split]:
     """As many splits as it takes to judge enough queries, given each query's part.
 
-    With `forward`, only the newest fold is judged and only older ones are fitted. A stacker that had seen the
-    judged period would know which items were about to be popular.
+    With `by_period`, each part is judged in a fold of its own, which the stacker does not fit either: it would
+    learn which items were about to be popular. Periods differ widely, so all of them are judged.
     """
     splits: list[Split] = []
+    periods = np.unique(held.folds) if by_period else []
     for part in range(N_PARTS):
         fit, judged = held.useful & (parts != part), held.final & (parts == part)
-        if forward:
-            fit, judged = fit & (held.folds > 0), judged & (held.folds == 0)
-        if judged.any() and sum(len(split.judged) for split in splits) < _ENOUGH_JUDGED:
+        if len(periods) > 1:
+            own = held.folds == periods[part % len(periods)]
+            fit, judged = fit & ~own, judged & own
+        if judged.any() and (by_period or sum(len(split.judged) for split in splits) < _ENOUGH_JUDGED):
             splits.append(Split(fit, np.flatnonzero(judged)))
     return splits
 

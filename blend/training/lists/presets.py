@@ -24,7 +24,7 @@ def default_rankers(events: Events, preset: str = "default") -> list[Ranker]:
     # Without ratings, the other rankers know all that `Likely` does.
     rankers: list[Ranker] = [Likely(stacked=preset == "fast" or bool(events.rating_range)), Popularity()]
     if events.time_span:
-        rankers.append(Popularity(name="Trending", half_life=0.005))
+        rankers.append(Popularity(name="Trending", half_life=0.01))
     if events.is_ordered:
         rankers.append(Follows())
     if events.item_features is not None:

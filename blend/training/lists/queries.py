@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import islice
+from math import ceil
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -35,8 +36,10 @@ class Queries:
         return self.timelines.take(self.owners[queries], self.lengths[queries])
 
 
-def most_queries(recipe: Recipe) -> int:
-    return recipe.held_out_rows // 8 + 1
+def most_queries(recipe: Recipe, events: Events) -> int:
+    """How many queries to ask in all: fewer where a large catalogue or long histories make each one slow."""
+    work = events.n_items + 200 * len(events) / np.count_nonzero(events.user_counts)
+    return ceil(recipe.held_out_rows * np.clip(4500 / work, 0.06, 0.3))
 
 
 def make_queries(events: Events, recipe: Recipe, seed: int) -> tuple[list[Fold], list[Queries]]:
@@ -48,9 +51,9 @@ def make_queries(events: Events, recipe: Recipe, seed: int) -> tuple[list[Fold],
     scheme, rng = recipe.validation or default_scheme(events), np.random.default_rng([seed, 2])
     cut = "latest" if scheme == "next" and default_scheme(events) == "latest" else scheme
     cuts = make_cuts(events, cut, recipe.n_folds, recipe.held_out_rows, seed, rng)
-    # After a cut in time, a stacker must be judged on a later period than those that it fitted.
-    fewest = 2 if scheme == "future" else 1
-    folds, room = [], most_queries(recipe)
+    # After a cut in time, a stacker must be judged on another period than those that it fitted.
+    fewest = _MOST_FOLDS if scheme == "future" else 1
+    folds, room = [], most_queries(recipe, events)
     asked: list[Queries] = []
     for fit, held in islice(cuts, _MOST_FOLDS):
         folds.append(Fold(fit, held, held[:0]))

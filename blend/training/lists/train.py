@@ -46,7 +46,7 @@ def train_lists(
             held, shares = _draw(fitted, parts, attributes)
         del by_fold, fitted
         with progress.bar("Stackers"):
-            splits = split_users(held, parts[held.users], forward=recipe.validation == "future")
+            splits = split_users(held, parts[held.users], by_period=recipe.validation == "future")
             validation = judge(held, splits, rankers, stackers, events.item_counts)
             winner = next((stacker for stacker in stackers if stacker.label == validation.served), None)
             stacker, stacker_seconds = fit_stacker(winner, held, held.useful) if winner else (None, 0.0)
