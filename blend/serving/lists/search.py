@@ -7,20 +7,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from base_models.core import (
-    UNKNOWN,
-    BlendError,
-    Codes,
-    Doubles,
-    Floats,
-    Longs,
-    Pairs,
-    even_blocks,
-    parallel_map,
-    serial_blas,
-    unknown_name,
-)
-from base_models.rankers.propensity import Propensity, rated_by
+from base_models import UNKNOWN, Pairs
+from base_models.core.arrays import Codes, Doubles, Floats, Longs
+from base_models.core.errors import BlendError, unknown_name
+from base_models.core.threads import even_blocks, parallel_map, serial_blas
+from base_models.rankers.propensity import CHANCE_WEIGHT, Propensity, rated_by
 from blend.ensemble import Ensemble
 from blend.serving.lists.approximation import Approximation
 from blend.serving.lists.eligible import Audience
@@ -34,8 +25,6 @@ FIRST_ROUND = 40
 """Candidates beyond the list's length."""
 MARGIN = 5.0
 """An item is passed over if its estimate lies this many standard deviations of error below the list."""
-CHANCE_WEIGHT = 1 / 0.6
-"""For "likely": what a unit of log chance is worth, in standard deviations of the rating."""
 
 _LOWEST = np.finfo(np.float32).min
 
