@@ -37,7 +37,7 @@ def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
     assert_scores_as_saved(model, tmp_path)
     if (lists := tmp_path / "lists.parquet").exists():
         assert_frame_equal(
-            model.recommend(range(1, 6), 3, rank="rating"), pl.read_parquet(lists), abs_tol=1e-4
+            model.recommend(range(1, 6), 3, rank="rating").drop("score"), pl.read_parquet(lists), abs_tol=1e-4
         )
     model.save(tmp_path / "again")
     assert_scores_as_saved(blend.load(tmp_path / "again"), tmp_path)

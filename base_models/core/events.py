@@ -71,8 +71,12 @@ class Events(Ratings):
         n_users, n_items = max(self.n_users, new.n_users), max(self.n_items, new.n_items)
         return replace(
             self._combine(Pairs(users, items, times), values, counts, len(self), n_users, n_items),
-            user_features=_newest_features(self.user_features, new.user_features, n_users),
-            item_features=_newest_features(self.item_features, new.item_features, n_items),
+            user_features=padded_features(
+                self.user_features if new.user_features is None else new.user_features, n_users
+            ),
+            item_features=padded_features(
+                self.item_features if new.item_features is None else new.item_features, n_items
+            ),
         )
 
     def subset(self, keep: Mask) -> Self:
@@ -133,8 +137,8 @@ def top_quarter(low: float, high: float) -> float:
     return low + 0.75 * (high - low)
 
 
-def _newest_features(known: csr_array | None, new: csr_array | None, n_rows: int) -> csr_array | None:
-    features = known if new is None else new
+def padded_features(features: csr_array | None, n_rows: int) -> csr_array | None:
+    """A copy with empty rows for the codes that were added."""
     if features is not None:
         features = features.copy()
         features.resize(n_rows, features.shape[1])

@@ -1,6 +1,6 @@
 """The whole job on generated ratings."""
 
-from base_models import Baseline, BayesianMF, BiasedMF, ItemKNN
+from base_models import EASE, Baseline, BayesianMF, BiasedMF, ItemKNN, Popularity, RandomWalk
 from blend.api.model import Blend, load
 from blend.api.synthetic import generate_ratings
 from blend.evaluation.results import Evaluation
@@ -18,8 +18,14 @@ def run_demo(folder: PathLike, n_jobs: int | None = None, verbose: bool = False)
     check_artifact_target(folder)
     models = [BayesianMF(n_epochs=40), ItemKNN(), BiasedMF(), Baseline()]
     stacker = Auto(stackers=[Linear(), Neural(), GBDT()])
-    recipe = Recipe(models=models, stacker=stacker, validation="random", held_out_rows=_TRAIN_ROWS // 2)
-    model = Blend(recipe=recipe, n_jobs=n_jobs, cache=False, verbose=verbose)
+    recipe = Recipe(
+        models=models,
+        stacker=stacker,
+        rankers=[Popularity(), RandomWalk(), EASE()],
+        validation="random",
+        held_out_rows=_TRAIN_ROWS // 2,
+    )
+    model = Blend(recipe=recipe, task="both", n_jobs=n_jobs, cache=False, verbose=verbose)
     Progress(verbose).say(
         "These ratings are generated, with planted tastes and drift: no real person gave them."
     )

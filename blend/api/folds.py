@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from base_models.core import NO_TIME, random_folds
-from blend.api.model import Blend
 from blend.storage.atomic import PathLike
 from blend.tables import Columns, Source, read_ratings, write_table
 from blend.tables.columns import AUTOMATIC
 from blend.training.folds import Scheme
+from blend.training.planning import Request, plan
 from blend.training.recipe import Recipe
 
 NEVER = -1
@@ -39,17 +39,17 @@ def export_folds(
         BlendError: If the table cannot be read or cut that way, or if `output` cannot be written.
     """
     table = read_ratings(ratings, columns)
-    rows, plan = table.ratings, Blend(validation=validation, recipe=recipe)._plan(table)
+    rows, planned = table.ratings, plan(Request(validation=validation, recipe=recipe), table)
     ids = {"user": table.users.decode(rows.users), "item": table.items.decode(rows.items)}
     exported = pl.DataFrame(ids | {"rating": rows.values})
     if rows.time_span:
         exported = exported.with_columns(timestamp=pl.Series(rows.times).replace(NO_TIME, None))
 
     assignment, training = np.full(len(rows), NEVER, np.int8), {}
-    if plan.validation == "random":
-        assignment[:] = random_folds(len(rows), plan.n_folds, random_state)
+    if planned.validation == "random":
+        assignment[:] = random_folds(len(rows), planned.n_folds, random_state)
     else:
-        folds = plan.folds(rows, random_state)
+        folds = planned.folds(rows, random_state)
         for number, fold in enumerate(folds):
             assignment[fold.backdated] = number
             training[f"train_{number}"] = fold.fit.view(np.int8)

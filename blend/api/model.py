@@ -1,7 +1,7 @@
 """`Blend`: the public face of training, scoring and saving."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 from threading import Lock
@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 from base_models.core import BlendError, Doubles, Model, require_memory, thread_budget
 from blend.api.estimator import Estimator
 from blend.ensemble import Artifact
-from blend.evaluation.accuracy import evaluate
+from blend.evaluation.accuracy import evaluate_ratings
+from blend.evaluation.lists import Hits, judge_lists
 from blend.evaluation.results import Evaluation, Result
 from blend.evaluation.scored_ratings import score_ratings
 from blend.outside.files import files_of
@@ -27,22 +28,20 @@ from blend.serving.lists.batches import recommend_batches
 from blend.serving.lists.search import Rank
 from blend.serving.scoring import Scorer
 from blend.serving.updating import fold_in
-from blend.stackers import OutOfFold, Stacker, as_stacker
+from blend.stackers import OutOfFold
 from blend.storage.atomic import PathLike
 from blend.storage.cache import JobCache
 from blend.tables import Columns, RatingTable, Source, read_ratings, write_table
 from blend.tables.columns import AUTOMATIC
 from blend.tables.forking import require_working_polars
 from blend.tables.id_lists import Ids
-from blend.training.budget import total_memory, training_memory, training_seconds
-from blend.training.choosing import best_within, find_recipe
-from blend.training.dataset import read_queries, with_attributes
+from blend.training.dataset import with_attributes
 from blend.training.dispatch import Dispatcher
-from blend.training.folds import Fold, Scheme, default_scheme, scheme_like
+from blend.training.folds import Fold
 from blend.training.jobs import Workload
-from blend.training.presets import PRESETS
-from blend.training.recipe import Recipe
-from blend.training.train import train
+from blend.training.lists import train_lists
+from blend.training.planning import Request, asked_task, check_request, estimate, plan, preset_of
+from blend.training.train import train_ratings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -62,8 +61,8 @@ class Check(Result):
 
 
 @dataclass(eq=False)
-class Blend(Estimator):
-    """Base models and a stacker that learns to combine them.
+class Blend(Request, Estimator):
+    """Base models, or rankers, and a stacker that learns to combine them.
 
     In every method, the table `X` is a path or a pandas, polars or Arrow table, and `columns` settles how
     it is read. `outside` is a list of tables of other tools' predictions, by user and item. Every method
@@ -72,9 +71,11 @@ class Blend(Estimator):
     Args:
         models: The base models, in place of the recipe's.
         stacker: A stacker or its name, in place of the recipe's. None fits each model once, with no folds,
-            and predicts their mean.
-        validation: "random", "latest" or "future", in place of the recipe's. By default "latest" where
-            there are timestamps, and "random" otherwise.
+            and predicts their mean. For the task "lists" it is a `ListStacker`, or None for no stacker.
+        validation: "random", "latest", "next" or "future", in place of the recipe's. By default "latest"
+            where there are timestamps, and "random" otherwise.
+        task: "ratings", "lists" or "both". By default "ratings", unless the table has none that vary.
+        rankers: What lists are drawn from, in place of the recipe's. Giving them asks for lists.
         recipe: "fast", "default", "best", a TOML file, a `Recipe`, or a dict of its keys.
         like: Pairs like those to be scored, from which the validation scheme is chosen.
         time_limit: Seconds. The most accurate blend that fits is trained.
@@ -85,13 +86,7 @@ class Blend(Estimator):
         verbose: Show messages and progress bars on stderr.
     """
 
-    models: Sequence[Model] | None = None
-    stacker: Stacker | str | None = "recipe"
-    validation: Scheme | None = None
     _: KW_ONLY
-    recipe: Recipe | Mapping[str, Any] | PathLike | None = None
-    like: Source | None = None
-    time_limit: float | None = None
     random_state: int = 0
     n_jobs: int | None = None
     scheduler: "str | Client | None" = None
@@ -109,7 +104,7 @@ class Blend(Estimator):
         outside: Sequence[Source] = (),
         allow_suspect: bool = False,
     ) -> Self:
-        """Train on the ratings in `X`, or on its pairs and the ratings `y`, and return this blend.
+        """Train on the ratings or events in `X`, or on its pairs and the ratings `y`, and return this blend.
 
         Args:
             columns: How `X` is read.
@@ -118,21 +113,19 @@ class Blend(Estimator):
             allow_suspect: Go on in spite of what that audit finds.
         """
         deadline = None if self.time_limit is None else time.monotonic() + self.time_limit
-        self._check_parameters()
+        check_request(self)
+        if not isinstance(self.random_state, int | np.integer) or self.random_state < 0:
+            raise BlendError(f"The seed is {self.random_state!r}. Give a whole number from 0.")
         with thread_budget(self.n_jobs):
-            table, titles = with_attributes(read_ratings(X, columns, y=y), user_features, item_features)
+            table, titles = with_attributes(self._read(X, columns, y=y), user_features, item_features)
         return self._train(table, titles, outside, allow_suspect, deadline)
 
     def check(self, X: Source, *, columns: Columns = AUTOMATIC) -> Check:
         """How `X` is read with `columns`, and rough estimates of what training on it needs."""
-        table = read_ratings(X, columns)
-        recipe = self._plan(table)
-        return Check(
-            **table.summary,
-            description=table.describe(),
-            memory_bytes=round(total_memory(recipe, table.ratings)),
-            seconds=round(training_seconds(recipe, table.ratings), 1),
-        )
+        table = self._read(X, columns)
+        seconds, _, memory = estimate(plan(self, table), table)
+        figures: dict[str, Any] = {"memory_bytes": round(memory), "seconds": round(seconds, 1)}
+        return Check(**table.summary, description=table.describe(), **figures)
 
     def predict(self, X: Source, *, columns: Columns = AUTOMATIC, outside: Sequence[Source] = ()) -> Doubles:
         """A rating for each row of `X`, in order. Unknown users and items get a fallback, never NaN."""
@@ -204,15 +197,23 @@ class Blend(Estimator):
         """RMSE, MAE and coverage, of the blend and each model, on the ratings in `X` that it has not seen.
 
         Args:
-            top: Also judge each user's list of this length.
+            top: Also judge each user's list of this length. A blend with stacked lists always judges 10.
             relevant: The lowest rating that is a hit. By default, the scale's top quarter is.
             rank: As in `recommend`.
         """
-        if top is None and relevant is not None:
-            raise BlendError("--relevant describes lists. Give their length with --top.")
         with self._scorer() as scorer:
-            scored = score_ratings(scorer, scorer.read(X, columns, need_rating=True), outside)
-            return evaluate(scorer, *scored, top, relevant, rank)
+            fitted, found = scorer.artifact, Evaluation.blank(models={})
+            table = fitted.read(X, columns) if fitted.lists or top is not None else None
+            if fitted.ratings and not (fitted.lists and table and not len(table.ratings)):
+                scored = score_ratings(scorer, scorer.read(X, columns, need_rating=True), outside)
+                found = evaluate_ratings(fitted.ratings, *scored)
+            if table is not None:
+                found["top"] = judge_lists(
+                    scorer, Hits.of(table, [fitted], relevant), 10 if top is None else top, rank
+                )
+            elif relevant is not None:
+                raise BlendError("--relevant describes lists. Give their length with --top.")
+        return found
 
     def recommend(
         self,
@@ -224,13 +225,16 @@ class Blend(Estimator):
         min_support: int | None = None,
         rank: Rank = "likely",
     ) -> pl.DataFrame:
-        """The `n` best unrated items for each of `users`, or for all, as user, item, rank and prediction.
+        """The `n` best unseen items for each of `users`, or for all, with their `rank` and `score`.
+
+        The columns are `user`, `item`, `rank`, `prediction` if ratings are predicted, and `score`.
 
         Args:
             users: Ids, or a file or table of them.
             allow, deny: Only these items, or never these. With a user column, each row is for that user.
-            min_support: The fewest ratings of a listed item. By default up to 5, and 0 with `allow`.
-            rank: "rating" orders by predicted rating, and "likely" also by the chance of choosing the item.
+            min_support: The fewest events of a listed item. By default up to 5; 0 if stacked or with `allow`.
+            rank: "likely" lists what a user would choose and like: by the stack if one was trained, and else
+                by a quick rule. "rating" orders by predicted rating alone.
         """
         with self._scorer() as scorer:
             return pl.concat(recommend_batches(scorer, users, n, allow, deny, min_support, rank))
@@ -248,12 +252,12 @@ class Blend(Estimator):
         write_report(self.fitted, path, inputs=[self._origin])
 
     def update(self, X: Source, *, columns: Columns = AUTOMATIC) -> Self:
-        """Fold the ratings, users and items in `X` into every model without a retrain. Returns this blend.
+        """Fold the ratings, events, users and items in `X` in, without a retrain. Returns this blend.
 
         Threads that update one blend take turns. Those that score meanwhile see it before or after.
         """
         with _updating.setdefault(self, Lock()), thread_budget(self.n_jobs):
-            self._fold_in(self._read_update(X, columns), columns.name_both_ids)
+            self._fold_in(self.fitted.read(X, columns))
         return self
 
     def save(self, folder: PathLike, *, inputs: Iterable[object] = ()) -> None:
@@ -269,8 +273,16 @@ class Blend(Estimator):
 
     @property
     def leaderboard_(self) -> pl.DataFrame:
-        """RMSE, MAE and coverage of every model and stacker, on held-out rows that none of them fitted."""
-        return self.fitted.leaderboard
+        """RMSE, MAE and coverage of every model and stacker, on held-out rows that none of them fitted.
+
+        For a blend that only makes lists, it is `list_leaderboard_`.
+        """
+        return self.fitted.leaderboard if self.fitted.ratings else self.list_leaderboard_
+
+    @property
+    def list_leaderboard_(self) -> pl.DataFrame:
+        """nDCG@10, recall and coverage of every ranker and list stacker, for users that none had fitted."""
+        return pl.DataFrame(found.entries if (found := self.fitted.list_validation) else [])
 
     @property
     def oof_(self) -> OutOfFold | None:
@@ -280,7 +292,7 @@ class Blend(Estimator):
     @property
     def models_(self) -> dict[str, Model]:
         """The fitted base models, by name."""
-        return {model.label: model for model in self.fitted.ensemble.models}
+        return {model.label: model for model in (self.fitted.ratings.models if self.fitted.ratings else ())}
 
     def _repr_html_(self) -> str | None:
         return summary_html(self.fitted) if self.__sklearn_is_fitted__() else None
@@ -318,25 +330,43 @@ class Blend(Estimator):
     ) -> Self:
         if self.verbose:
             self._progress.say(table.describe())
+        recipe, seed = plan(self, table, deadline), int(self.random_state)
+        if self.scheduler is None:
+            require_memory(estimate(recipe, table)[1], "Training this blend")
+        fitted = Artifact(
+            unrated=None if recipe.rankers else table.events,
+            users=table.users,
+            items=table.items,
+            columns=table.columns,
+            item_titles=titles,
+            data=table.summary,
+            recipe=recipe.to_dict(),
+            preset=preset_of(self),
+            seed=seed,
+        )
+        joined = OutsideColumns(table, outside, allow_suspect, self._progress)
+        if joined.look_ups and not recipe.models:
+            raise BlendError("Outside predictions are of ratings, and this blend only makes lists.")
         with self._running() as runner:
-            recipe = self._plan(table, deadline)
-            if self.scheduler is None:
-                require_memory(training_memory(recipe, table.ratings), "Training this blend")
-            joined = OutsideColumns(table, outside, allow_suspect, self._progress)
-            folds = recipe.folds(table.ratings, int(self.random_state)) if recipe.stacker else []
-            fitted = train(table, titles, recipe, self._dispatcher(table, folds, runner), joined, deadline)
-        changed = self.models is not None or deadline is not None or self.stacker != "recipe"
-        presets = (name for name in PRESETS if name == (self.recipe or "default") and not changed)
-        self._fitted = replace(fitted, preset=next(presets, None))
+            if recipe.rankers and table.events:
+                cache = JobCache(max_bytes=None if self.cache else 0)
+                lists, found = train_lists(table.events, recipe, seed, runner, cache, self._progress)
+                fitted = replace(fitted, lists=lists, list_validation=found)
+            if recipe.models:
+                folds = recipe.folds(table.ratings, seed) if recipe.stacker else []
+                fitted = train_ratings(
+                    fitted, recipe, self._dispatcher(table, folds, runner), joined, deadline
+                )
+        self._fitted = fitted
         return self
 
-    def _read_update(self, X: Source, columns: Columns) -> RatingTable:
-        fitted = self.fitted
-        known: dict[str, Any] = {"remembered": fitted.columns, "users": fitted.users, "items": fitted.items}
-        return read_ratings(X, columns, trained=fitted.ensemble.sample_ratings(), allow_empty=True, **known)
+    def _read(self, X: Source, columns: Columns, **options: Any) -> RatingTable:
+        return read_ratings(
+            X, columns, events="all" if asked_task(self) in ("lists", "both") else "unrated", **options
+        )
 
-    def _fold_in(self, table: RatingTable, named: bool) -> int:
-        self._fitted, n_fresh = fold_in(self.fitted, table, named)
+    def _fold_in(self, table: RatingTable) -> int:
+        self._fitted, n_fresh = fold_in(self.fitted, table)
         self._progress.say(f"{table.describe()}\n{n_fresh:,} of them were new or changed.")
         return n_fresh
 
@@ -345,39 +375,6 @@ class Blend(Estimator):
         return Dispatcher(
             Workload(table.ratings, folds, int(self.random_state)), runner, cache, self._progress
         )
-
-    def _plan(self, table: RatingTable, deadline: float | None = None) -> Recipe:
-        """The recipe that `fit` runs on `table`."""
-        chosen = find_recipe(self.recipe)
-        if deadline is None or self.models is not None:
-            recipe = chosen(table.ratings)
-        else:
-            recipe = best_within(deadline - time.monotonic(), table.ratings, chosen if self.recipe else None)
-        changes: dict[str, Any] = {
-            "validation": self.validation or recipe.validation or default_scheme(table.ratings)
-        }
-        if self.like is not None:
-            changes["validation"] = scheme_like(table.ratings, read_queries(self.like, table))
-        if self.models is not None:
-            changes |= {"models": self.models, "prune": False}
-        if self.stacker != "recipe":
-            changes["stacker"] = None if self.stacker is None else as_stacker(self.stacker)
-        return recipe.unfitted(**changes).named_apart()
-
-    def _check_parameters(self) -> None:
-        """Refuse a slip before the data is read."""
-        find_recipe(self.recipe)
-        Recipe(models=list(self.models or []), validation=self.validation)
-        if self.models is not None and not self.models:
-            raise BlendError("A blend needs at least one model.")
-        if self.stacker not in (None, "recipe"):
-            as_stacker(self.stacker)
-        if self.like is not None and self.validation is not None:
-            raise BlendError("Give either a validation scheme or pairs for it to be like, not both.")
-        if self.time_limit is not None and not self.time_limit > 0:
-            raise BlendError(f"The time limit is {self.time_limit}. Give a positive number of seconds.")
-        if not isinstance(self.random_state, int | np.integer) or self.random_state < 0:
-            raise BlendError(f"The seed is {self.random_state!r}. Give a whole number from 0.")
 
 
 class NotFittedError(BlendError, AttributeError):
@@ -394,14 +391,16 @@ def load(
 ) -> Blend:
     """The blend saved in `folder`, with `n_jobs`, `scheduler` and `verbose` as in `Blend`.
 
-    It keeps its recipe, validation and seed, so `fit` trains the same blend on other ratings.
+    It keeps its task, recipe, validation and seed, so `fit` trains the same blend on other ratings.
 
     Raises:
         BlendError: If there is no whole artifact there, or if it holds pickled outside models, which can run
             any code, and `trust` is not set.
     """
     fitted = Artifact.load(folder, trust)
-    blend = Blend(n_jobs=n_jobs, scheduler=scheduler, verbose=verbose, random_state=fitted.seed)
+    blend = Blend(
+        task=fitted.task, n_jobs=n_jobs, scheduler=scheduler, verbose=verbose, random_state=fitted.seed
+    )
     blend.recipe, blend.validation = fitted.recipe_to_refit(), fitted.recipe.get("validation")
     vars(blend).update(_fitted=fitted, _loaded_from=folder)
     return blend

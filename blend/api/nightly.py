@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from base_models.core import NO_TIME, Mask, Pairs
+from base_models.core import NO_TIME, Mask, Pairs, Ratings
 from blend.api.comparing import compare
 from blend.api.model import Blend, load
 from blend.ensemble.history import find_rows
@@ -16,7 +16,7 @@ from blend.evaluation.results import Comparison, Result
 from blend.serving.lists.search import Rank
 from blend.storage.artifact import check_artifact_target, copy_artifact
 from blend.storage.atomic import PathLike, real_path
-from blend.tables import Columns, RatingTable, Source, read_ratings
+from blend.tables import Columns, RatingTable, Source
 from blend.tables.columns import AUTOMATIC
 from blend.tables.writing import check_table_output
 from blend.training.choosing import find_recipe
@@ -106,28 +106,28 @@ def _challenge(
     columns: Columns,
 ) -> tuple[Blend, Night]:
     """The candidate, which has learned all of the ratings, and what became of it."""
-    tables = {"new ratings": (tonight := live._read_update(ratings, columns))}
+    tables = {"new ratings": (tonight := live.fitted.read(ratings, columns))}
     if retrain is not None:
         usual = live.fitted.columns
-        past = read_ratings(
+        past = live._read(
             retrain, replace(columns, unrated=columns.unrated or usual.unrated), remembered=usual
         )
         tables["ratings to retrain on"] = past
     for name, table in tables.items():
-        if not accept and len(table.ratings) and (fault := find_fault(live.fitted, table)):
+        if not accept and (fault := find_fault(live.fitted, table)):
             reason = f"The {name} look corrupt: {fault}. If they are right, pass --accept."
             return live, Night(passed=False, promoted=False, reason=reason, comparison=None)
 
     candidate, test = copy(live), None if on is None else (on, columns)
     if retrain is not None:
-        unseen = find_rows(live.fitted.ensemble.history, tonight.ratings.pairs) < 0
+        unseen = find_rows(live.fitted.history, tonight.rows.pairs) < 0
         held = unseen & (np.random.default_rng(0).random(len(unseen)) < _HELD_OUT_SHARE) & (on is None)
         held_out = _decoded(tonight, held)
         candidate = _retrained(live, _without(past, held_out), recipe)
-        candidate._fold_in(_without(candidate._read_update(ratings, columns), held_out), named=True)
+        candidate._fold_in(_without(candidate.fitted.read(ratings, columns), held_out))
         test = (held_out, _AS_DECODED) if held.any() else test
-    elif not candidate._fold_in(tonight, columns.name_both_ids):
-        reason = "There is no rating that the live blend lacks."
+    elif not candidate._fold_in(tonight):
+        reason = "There is no rating or event that the live blend lacks."
         return live, Night(passed=True, promoted=False, reason=reason, comparison=None)
 
     found = test and compare(live, candidate, test[0], tolerance=tolerance, columns=test[1])
@@ -142,20 +142,23 @@ def _challenge(
 def _retrained(live: Blend, table: RatingTable, recipe: Recipe | PathLike | None) -> Blend:
     candidate = replace(live)
     if recipe is not None:
-        own_scheme = find_recipe(recipe)(table.ratings).validation
+        own_scheme = find_recipe(recipe)(table.rows).validation
         candidate = replace(live, recipe=recipe, validation=own_scheme or live.validation)
     return candidate._train(*with_attributes(table, *attributes_of(live.fitted)))
 
 
 def _decoded(table: RatingTable, rows: Mask) -> pl.DataFrame:
-    ratings = table.ratings.subset(rows)
+    ratings = table.rows.subset(rows)
     ids = {"user": table.users.decode(ratings.users), "item": table.items.decode(ratings.items)}
     times = (pl.Series(ratings.times).replace(NO_TIME, None) * 1000).cast(pl.Datetime("ms"))
     return pl.DataFrame(ids | {"rating": ratings.values, "timestamp": times})
 
 
 def _without(table: RatingTable, pairs: pl.DataFrame) -> RatingTable:
-    rows = find_rows(
-        table.ratings, Pairs.of(table.users.encode(pairs["user"]), table.items.encode(pairs["item"]))
-    )
-    return replace(table, ratings=table.ratings.subset(~np.isin(np.arange(len(table.ratings)), rows)))
+    codes = Pairs.of(table.users.encode(pairs["user"]), table.items.encode(pairs["item"]))
+
+    def kept(rows: Ratings) -> Mask:
+        return ~np.isin(np.arange(len(rows)), find_rows(rows, codes))
+
+    events = table.events and table.events.subset(kept(table.events))
+    return replace(table, ratings=table.ratings.subset(kept(table.ratings)), events=events or None)

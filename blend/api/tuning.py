@@ -1,11 +1,13 @@
 """`tune`: a search for better settings."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 from blend.api.model import Blend
 from blend.tables import Source, read_ratings
 from blend.tables.columns import AUTOMATIC, Columns
+from blend.training.planning import plan
 from blend.training.tuning import Space, Tuned, grid_search, optuna_search, tune_recipe
 
 _MAX_FOLDS = 3
@@ -37,7 +39,7 @@ def tune(
     blend = blend or Blend()
     searcher = optuna_search(n_trials, blend.random_state) if search == "optuna" else grid_search
     table = read_ratings(X, columns)
-    recipe = blend._plan(table)
+    recipe = plan(replace(blend, task="ratings", rankers=None), table)
     folds = recipe.folds(table.ratings, blend.random_state)[:_MAX_FOLDS]
     with blend._running() as runner:
         return tune_recipe(blend._dispatcher(table, folds, runner), recipe, space, searcher)

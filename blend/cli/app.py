@@ -15,7 +15,7 @@ from blend.cli import options
 
 app = Typer(
     name="blend",
-    help="Predict ratings with a stacked blend of collaborative filtering models.",
+    help="Predict ratings and make top-N lists with a stacked blend of collaborative filtering models.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -29,7 +29,7 @@ Load = Callable[..., "blend.Blend"]
 def _columns(
     user: Annotated[str | None, Option("--user", help="The user column: a name, or a place from 1.")] = None,
     item: Annotated[str | None, Option("--item", help="The item column.")] = None,
-    rating: Annotated[str | None, Option("--rating", help="The rating column.")] = None,
+    rating: Annotated[str | None, Option("--rating", help="The rating column, or 'none'.")] = None,
     time: Annotated[str | None, Option("--time", help="The time column, or 'none' to ignore dates.")] = None,
     date_order: Annotated[Literal["day-first", "month-first"] | None, Option(help="For 01/02/2020.")] = None,
     unrated: Annotated[str | None, Option(metavar="VALUE|none", help='What means "not rated".')] = None,

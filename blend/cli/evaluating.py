@@ -27,11 +27,16 @@ def evaluate(
     """Measure a blend and each of its models on ratings that it was not trained on."""
     lists_by: dict[str, Any] = {"top": top, "relevant": relevant, "rank": rank}
     found = load(artifact).evaluate(ratings, columns=columns, outside=outside or (), **lists_by)
-    _say_what_counted(found)
-    whole = {figure: found[figure] for figure in ("rmse", "mae", "coverage")}
-    print_table([{"name": name, **figures} for name, figures in [("blend", whole), *found["models"].items()]])
+    if found.models:
+        _say_what_counted(found)
+        rows = [
+            ("blend", {figure: found[figure] for figure in ("rmse", "mae", "coverage")}),
+            *found.models.items(),
+        ]
+        print_table([{"name": name, **figures} for name, figures in rows])
     if lists := found.top:
-        print("\nTop {n} for the {users:,} users with a rating of {relevant:g} or more:".format(**lists))
+        hit = "an event" if lists.relevant is None else f"a rating of {lists.relevant:g} or more"
+        print(f"\nTop {lists.n} for the {lists.users:,} users with {hit}:")
         print_table([{"name": name, **lists[name]} for name in ("blend", "popularity")])
     return found
 
@@ -49,9 +54,10 @@ def compare(
 ) -> Summary:
     """Compare two blends on the same ratings, and exit with 1 if NEW is worse."""
     found = blend.compare(load(old), load(new), on, tolerance=tolerance, columns=columns)
-    _say_what_counted(found)
-    whole = {figure: found[figure] for figure in next(iter(found.slices.values()))}
-    print_table([{"slice": name, **figures} for name, figures in [("all", whole), *found.slices.items()]])
+    if found.slices:
+        _say_what_counted(found)
+        whole = {figure: found[figure] for figure in next(iter(found.slices.values()))}
+        print_table([{"slice": name, **figures} for name, figures in [("all", whole), *found.slices.items()]])
     say(found.describe())
     return found
 

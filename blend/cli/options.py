@@ -5,15 +5,19 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-RatingsPath = Annotated[Path, Argument(metavar="RATINGS", help="A file or folder of ratings.")]
+RatingsPath = Annotated[Path, Argument(metavar="RATINGS", help="A file or folder of ratings or events.")]
 ArtifactPath = Annotated[Path, Argument(metavar="ARTIFACT", help="The folder of a trained blend.")]
 Output = Annotated[Path, Option("--output", "-o", help="Where to write. The extension sets the format.")]
 Jobs = Annotated[int | None, Option("--jobs", help="Threads to use. [default: one per core]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler.")]
 Seed = Annotated[int, Option(min=0, help="The seed of every random choice.")]
 Validation = Annotated[
-    Literal["random", "latest", "future"] | None,
-    Option(help="Which ratings to hold out. [default: latest with timestamps, else random]"),
+    Literal["random", "latest", "next", "future"] | None,
+    Option(help="Which rows to hold out. [default: latest with timestamps, else random]"),
+]
+Task = Annotated[
+    Literal["ratings", "lists", "both"] | None,
+    Option(help="What to train for. [default: ratings, or lists if the table has none]"),
 ]
 RecipeName = Annotated[str | None, Option("--recipe", help="fast, default, best or a TOML file.")]
 Trust = Annotated[bool, Option("--trust", help="Load pickled outside models, which can run any code.")]
@@ -23,6 +27,6 @@ OutsideFiles = Annotated[
 AllowSuspect = Annotated[bool, Option("--allow-suspect", help="Go on in spite of the audit of predictions.")]
 Rank = Annotated[
     Literal["rating", "likely"],
-    Option(help="Order by predicted rating, or also by the chance that the user picks the item."),
+    Option(help="What the user would choose and like, or the predicted rating alone."),
 ]
 ArtifactOutput = Annotated[Path, Option("--output", "-o", help="The artifact folder to write.")]

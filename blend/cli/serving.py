@@ -46,11 +46,11 @@ def recommend(
     allow: Annotated[Path | None, Option(metavar="FILE", help="List only these items, or per user.")] = None,
     deny: Annotated[Path | None, Option(metavar="FILE", help="Never list these items, or per user.")] = None,
     min_support: Annotated[
-        int | None, Option(min=0, help="The fewest ratings of an item. [default: up to 5; 0 with --allow]")
+        int | None, Option(min=0, help="The fewest events of a listed item. [default: by the data]")
     ] = None,
     rank: options.Rank = "likely",
 ) -> Summary:
-    """Write each user's best unrated items, as user, item, rank and prediction."""
+    """Write each user's best unseen items, as user, item, rank, any prediction, and score."""
     n_rows = load(artifact).recommend_file(
         output, users, n, allow=allow, deny=deny, min_support=min_support, rank=rank
     )

@@ -13,11 +13,14 @@ from blend.cli.show import print_table, say
 
 @command
 def demo(output: options.ArtifactOutput = Path("artifacts/demo"), jobs: options.Jobs = None) -> Summary:
-    """Train, save, reload and score a blend of generated ratings. Needs no download."""
+    """Train, save, reload and use a blend of generated ratings. Needs no download."""
     from blend.api.demo import run_demo
 
     model, result = run_demo(output, n_jobs=jobs, verbose=True)
-    print_table(model.leaderboard_.to_dicts())
+    _show_leaderboards(model.fitted.describe())
+    one_list = model.recommend([1], n=5)
+    print("\nThe list for one user:")
+    print_table(one_list.to_dicts())
     say(f"Saved to {output} and reloaded. RMSE on generated ratings that it never saw: {result['rmse']:.4f}.")
     return result
 
@@ -28,6 +31,7 @@ def train(
     columns: "blend.Columns",
     ratings: options.RatingsPath,
     output: options.ArtifactOutput = Path("artifacts/blend"),
+    task: options.Task = None,
     stacker: Annotated[
         str | None, Option(help="linear, gbdt, neural, auto, ... in place of the recipe's.")
     ] = None,
@@ -49,13 +53,13 @@ def train(
     inputs = [ratings, like, user_features, item_features, *(outside or [])]
     check_artifact_target(output, inputs)
     chosen = None if stacker == "none" else stacker or "recipe"
-    model = untrained.set_params(stacker=chosen, like=like, time_limit=time_limit, cache=cache)
+    model = untrained.set_params(task=task, stacker=chosen, like=like, time_limit=time_limit, cache=cache)
     features: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
     model.fit(ratings, columns=columns, outside=outside or (), allow_suspect=allow_suspect, **features)
     model.save(output, inputs=inputs)
-    print_table(model.leaderboard_.to_dicts())
+    _show_leaderboards(summary := model.fitted.describe())
     say(f"Saved to {output}.")
-    return model.fitted.describe()
+    return summary
 
 
 @command
@@ -79,10 +83,13 @@ def update(
 
 @command
 def check(
-    columns: "blend.Columns", ratings: options.RatingsPath, recipe: options.RecipeName = None
+    columns: "blend.Columns",
+    ratings: options.RatingsPath,
+    recipe: options.RecipeName = None,
+    task: options.Task = None,
 ) -> Summary:
     """Show how a ratings file is read, and what training on it will need."""
-    found = blend.Blend(recipe=recipe).check(ratings, columns=columns)
+    found = blend.Blend(recipe=recipe, task=task).check(ratings, columns=columns)
     print(found.description)
     print(f"Training needs about {found.memory_bytes / 1e9:.1f} GB and {found.seconds:,.0f} s.")
     return found
@@ -96,9 +103,18 @@ def inspect(artifact: options.ArtifactPath) -> Summary:
     from blend.storage.artifact import verify_artifact
 
     manifest = verify_artifact(artifact)
-    print(f"A {manifest['type']} of {', '.join(manifest['models'])}, in format {manifest['format_version']}.")
+    members = ", ".join(manifest["models"] + manifest.get("rankers", []))
+    print(f"A {manifest['type']} of {members}, in format {manifest['format_version']}.")
     if data := manifest.get("data"):
-        print("{ratings:,} ratings by {users:,} users of {items:,} items.".format(**data))
+        counts = " and ".join(f"{data[what]:,} {what}" for what in ("events", "ratings") if data.get(what))
+        print("{} by {users:,} users of {items:,} items.".format(counts, **data))
     print(f"\n{tomli_w.dumps(manifest.get('recipe', {}))}")
-    print_table(manifest["leaderboard"])
+    _show_leaderboards(manifest)
     return manifest
+
+
+def _show_leaderboards(manifest: Summary) -> None:
+    print_table(manifest["leaderboard"])
+    if entries := manifest.get("list_leaderboard"):
+        print(f"\nLists of ten, from candidates that held {manifest['candidate_recall']:.1%} of the hits:")
+        print_table(entries)

@@ -12,7 +12,6 @@ from base_models.core import (
     BlendError,
     Component,
     Doubles,
-    Floats,
     Mask,
     Model,
     Pairs,
@@ -63,10 +62,12 @@ class Ensemble(Component):
     def model_names(self) -> list[str]:
         return [model.label for model in self.models] + self.outside_names
 
-    def sample_ratings(self) -> Floats:
-        """Some of the ratings that were learned, with both ends of the scale, in their own units."""
-        values = self.scale.restore(self.history.values[:: len(self.history) // 100_000 + 1])
-        return np.append(values, [self.scale.low, self.scale.high]).astype(np.float32)
+    def known(self, pairs: Pairs) -> Pairs:
+        """The pairs with `UNKNOWN` for the codes that only events with no rating have."""
+        users, items = pairs.users, pairs.items
+        return Pairs(
+            users * (users < self.history.n_users), items * (items < self.history.n_items), pairs.times
+        )
 
     def score(
         self, pairs: Pairs, outside: Mapping[str, Doubles] | None = None, level: float | None = None
@@ -79,7 +80,7 @@ class Ensemble(Component):
             raise BlendError(f"An interval's level lies between 0 and 1, such as 0.9, and not {level:g}.")
         if level is not None and not stacker:
             raise BlendError("Intervals are calibrated on held-out rows: train with a stacker.")
-        pairs = self._without_distant_dates(pairs)
+        pairs = self._without_distant_dates(self.known(pairs))
         labels, shape = (
             label_queries(pairs, self.history, self.time_span),
             (len(pairs), len(self.model_names)),

@@ -3,17 +3,12 @@
 import numpy as np
 
 from base_models.core import BlendError, Doubles
-from blend.evaluation.lists import judge_lists
+from blend.ensemble import Ensemble
 from blend.evaluation.results import Accuracy, Evaluation
 from blend.evaluation.scored_ratings import ScoredRatings
-from blend.serving.lists.search import Rank
-from blend.serving.scoring import Scorer
 
 
-def evaluate(
-    scorer: Scorer, scored: ScoredRatings, n_empty: int, top: int | None, relevant: float | None, rank: Rank
-) -> Evaluation:
-    ensemble = scorer.artifact.ensemble
+def evaluate_ratings(ensemble: Ensemble, scored: ScoredRatings, n_empty: int) -> Evaluation:
     seen, test = scored.take(scored.trained_on), scored.take(~scored.trained_on)
 
     def metrics(predictions: Doubles, rows: ScoredRatings = test) -> dict[str, float]:
@@ -38,5 +33,5 @@ def evaluate(
             name: Accuracy(**metrics(predictions), coverage=coverages.get(name))
             for name, predictions in zip(ensemble.model_names, test.by_model.T, strict=True)
         },
-        top=None if top is None else judge_lists(scorer, test, top, relevant, rank),
+        top=None,
     )

@@ -1,13 +1,12 @@
 """The release gate: is a new blend worse than the one that it would replace?"""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 
 from base_models.core import BlendError, Mask, Ratings
 from blend.ensemble import Ensemble
-from blend.evaluation.results import Comparison, Difference
+from blend.evaluation.results import Comparison, Difference, verdict_of
 from blend.evaluation.scored_ratings import ScoredRatings
 
 USUAL_TOLERANCE = 0.001
@@ -16,12 +15,10 @@ GLARING = 0.05
 """A difference of this share of the old RMSE counts even where the rows are too few to prove it."""
 
 
-def compare(
+def compare_ratings(
     old: Ensemble, before: ScoredRatings, after: ScoredRatings, n_empty: int, tolerance: float | None
 ) -> Comparison:
     """Compare `before`, which `old` predicted, with `after`, on the rows that neither was trained on."""
-    if tolerance is not None and not 0 <= tolerance < np.inf:
-        raise BlendError(f"The tolerance is {tolerance}. Give a rise in RMSE of 0 or more.")
     if not np.array_equal(before.ratings, after.ratings):
         raise BlendError(
             "The two blends read different ratings from the table. Name the column with --rating."
@@ -46,17 +43,15 @@ def compare(
 
     overall = difference(test)
     tolerance = USUAL_TOLERANCE * overall.old_rmse if tolerance is None else tolerance
-    verdict: Literal["worse", "no worse", "better"] = "better" if overall.high < 0 else "no worse"
-    if overall.difference > tolerance and (
-        overall.low > 0 or overall.difference > GLARING * overall.old_rmse
-    ):
-        verdict = "worse"
+    proved = overall.low > 0 or overall.difference > GLARING * overall.old_rmse
+    verdict = verdict_of(worse=proved and overall.difference > tolerance, better=overall.high < 0)
     return Comparison(
         **overall,
         verdict=verdict,
         passed=verdict != "worse",
         tolerance=tolerance,
         empty=n_empty,
+        lists=None,
         trained_on=int((~test).sum()),
         slices={
             name: difference(own) for name, rows in _slices(old.history, before) if (own := rows & test).any()

@@ -1,81 +1,124 @@
 """The quality of top-N lists over the whole catalogue, beside plain popularity."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
 
-from base_models import Ratings
-from base_models.core.arrays import Codes, Longs
-from base_models.core.errors import BlendError
-from base_models.core.threads import even_blocks
+from base_models.core import BlendError, Codes, Longs, Pairs, Ratings, even_blocks
+from base_models.core.events import top_quarter
 from base_models.rankers.propensity import rated_by
-from blend.evaluation.results import ListEvaluation, ListQuality
-from blend.evaluation.scored_ratings import ScoredRatings
+from blend.ensemble import Artifact
+from blend.ensemble.history import find_rows
+from blend.evaluation.results import ListDifference, ListEvaluation, ListQuality, verdict_of
 from blend.serving.lists.batches import find_lists
 from blend.serving.lists.eligible import Audience, supported
 from blend.serving.lists.search import BLOCK_CELLS, Rank
 from blend.serving.scoring import Scorer
+from blend.stackers.list_metrics import ListScores, coverage, find_hits, score_lists
+from blend.stackers.objective import mean_interval
+from blend.tables import RatingTable
 
-Entries = tuple[Longs, Codes, Longs]
-"""The position of the user, the item and the rank of each entry of some lists."""
+_COMPARED_LENGTH = 10
+_USUAL_TOLERANCE = 0.01  # As a share of the old nDCG.
 
 
-def judge_lists(
-    scorer: Scorer, test: ScoredRatings, n: int, relevant: float | None, rank: Rank
-) -> ListEvaluation:
-    """Means over the users with a relevant rating, which by default is one in the scale's top quarter."""
-    scale, history = scorer.artifact.ensemble.scale, scorer.artifact.ensemble.history
-    if relevant is None:
-        relevant = scale.low + 0.75 * (scale.high - scale.low)
-    liked = test.take(test.ratings >= np.float32(relevant))
-    if not len(liked.users):
-        raise BlendError(f"No test rating is {relevant:g} or more, so no list can hit. Lower --relevant.")
-    users, positions = np.unique(liked.users, return_inverse=True)
-    users *= users < history.n_users
-    wanted = np.unique(_keys(positions, liked.items))
-    items = supported(np.arange(1, history.n_items, dtype=np.int32), history.item_counts)
-    found = find_lists(scorer, Audience(users), items, n, rank)
-    return ListEvaluation(
-        n=int(n),
-        relevant=float(relevant),
-        rank=rank,
-        users=len(users),
-        blend=_quality((lists[:3] for lists in found), wanted, n, history),
-        popularity=_quality(_most_rated(history, users, n), wanted, n, history),
+class Hits(NamedTuple):
+    """The test events that lists should find."""
+
+    users: pl.Series
+    """Distinct ids."""
+    owners: Longs
+    """For each hit, its user's position among them."""
+    items: pl.Series
+    relevant: float | None
+
+    @classmethod
+    def of(cls, table: RatingTable, artifacts: Sequence[Artifact], relevant: float | None) -> Self:
+        """Those that are new to all `artifacts`. With no rating, an event is a hit for a blend of lists."""
+        rows, scale = table.rows, artifacts[0].rating_range
+        if relevant is None and scale:
+            relevant = top_quarter(*scale)
+        is_hit = np.isnan(rows.values) & any(each.lists for each in artifacts)
+        is_hit |= rows.values >= np.float32(-np.inf if relevant is None else relevant)
+        users, items = table.users.decode(rows.users[is_hit]), table.items.decode(rows.items[is_hit])
+        if not len(users):
+            raise BlendError(f"No test rating is {relevant} or more, so no list can hit. Lower --relevant.")
+        new = np.ones(len(users), bool)
+        for each in artifacts:
+            new &= find_rows(each.history, Pairs.of(each.users.encode(users), each.items.encode(items))) < 0
+        if not new.any():
+            raise BlendError(f"A blend was trained on all {len(new):,} of these events. Give unseen ones.")
+        codes, owners = np.unique(rows.users[is_hit][new], return_inverse=True)
+        return cls(table.users.decode(codes), owners, items.filter(new), relevant)
+
+    def score(self, lists: Codes, artifact: Artifact) -> ListScores:
+        """Items that the artifact does not know count as missed."""
+        cells = np.ones(len(self.owners)), (self.owners, artifact.items.encode(self.items))
+        return score_lists(find_hits(lists, csr_array(cells)), np.bincount(self.owners))
+
+
+def judge_lists(scorer: Scorer, hits: Hits, n: int, rank: Rank) -> ListEvaluation:
+    """Means over the users with a hit to find."""
+    artifact, history = scorer.artifact, scorer.artifact.history
+
+    def quality(lists: Codes) -> ListQuality:
+        scores = hits.score(lists, artifact)
+        return ListQuality(
+            precision=float(scores.precision.mean() * lists.shape[1] / n),
+            recall=float(scores.recall.mean()),
+            ndcg=float(scores.ndcg.mean()),
+            coverage=coverage(lists, history.item_counts),
+        )
+
+    own = _lists(scorer, hits, n, rank)
+    users = artifact.users.encode(hits.users)
+    popular = _most_popular(history, users * (users < history.n_users), own.shape[1])
+    figures = {"blend": quality(own), "popularity": quality(popular)}
+    return ListEvaluation(n=int(n), relevant=hits.relevant, rank=rank, users=len(users), **figures)
+
+
+def compare_lists(old: Scorer, new: Scorer, hits: Hits, tolerance: float | None) -> ListDifference:
+    was, now = (
+        hits.score(_lists(each, hits, _COMPARED_LENGTH, "likely"), each.artifact).ndcg for each in (old, new)
+    )
+    before, after, (low, high) = float(was.mean()), float(now.mean()), mean_interval(now - was)
+    tolerance = _USUAL_TOLERANCE * before if tolerance is None else tolerance
+    return ListDifference(
+        users=len(was),
+        old_ndcg=before,
+        new_ndcg=after,
+        difference=after - before,
+        low=low,
+        high=high,
+        tolerance=tolerance,
+        verdict=verdict_of(worse=high < 0 and before - after > tolerance, better=low > 0),
     )
 
 
-def _keys(positions: Longs, items: Codes) -> Longs:
-    return positions << 32 | items
+def _lists(scorer: Scorer, hits: Hits, n: int, rank: Rank) -> Codes:
+    """Users by places, as `recommend` draws them by default."""
+    artifact = scorer.artifact
+    items = supported(artifact, np.arange(1, len(artifact.items), dtype=np.int32), rank)
+    width = min(n, max(len(artifact.items), int(np.bincount(hits.owners).max())))
+    lists = np.zeros((len(hits.users), max(width, 0)), np.int32)
+    for found in find_lists(scorer, Audience(artifact.users.encode(hits.users)), items, n, rank):
+        lists[found.positions, found.ranks - 1] = found.items
+    return lists
 
 
-def _quality(lists: Iterable[Entries], wanted: Longs, n: int, history: Ratings) -> ListQuality:
-    n_wanted = np.bincount(wanted >> 32)
-    hits, gains = np.zeros((2, len(n_wanted)))
-    listed = np.zeros(history.n_items, bool)
-    for positions, items, ranks in lists:
-        keys = _keys(positions, items)
-        hit = wanted[np.searchsorted(wanted, keys) % len(wanted)] == keys
-        np.add.at(hits, positions[hit], 1)
-        np.add.at(gains, positions[hit], 1 / np.log2(ranks[hit] + 1))
-        listed[items] = True
-    ideals = np.cumsum(1 / np.log2(np.arange(n_wanted.max()) + 2))[np.minimum(n_wanted, n) - 1]
-    return ListQuality(
-        precision=float(hits.mean() / n),
-        recall=float(np.mean(hits / n_wanted)),
-        ndcg=float(np.mean(gains / ideals)),
-        coverage=float(listed[history.item_counts > 0].mean()),
-    )
-
-
-def _most_rated(history: Ratings, users: Codes, n: int) -> Iterator[Entries]:
-    """For each user, the `n` items with the most ratings among those that they have not rated."""
-    n_rated = int(np.count_nonzero(history.item_counts))
-    popular = np.argsort(-history.item_counts, kind="stable").astype(np.int32)[:n_rated]
-    for start, stop in even_blocks(len(users), max(BLOCK_CELLS // n_rated, 1)):
+def _most_popular(history: Ratings, users: Codes, n: int) -> Codes:
+    """For each user, the `n` items with the most events among those that they have not seen."""
+    n_known = int(np.count_nonzero(history.item_counts))
+    popular = np.argsort(-history.item_counts, kind="stable").astype(np.int32)[:n_known]
+    lists = np.zeros((len(users), n), np.int32)
+    for start, stop in even_blocks(len(users), max(BLOCK_CELLS // n_known, 1)):
         block = users[start:stop]
         reach = popular[: n + history.user_counts[block].max()]
-        unrated = rated_by(history, block)[:, reach].toarray() == 0
-        ranks = unrated.cumsum(axis=1)
-        rows, columns = np.nonzero(unrated & (ranks <= n))
-        yield rows + start, reach[columns], ranks[rows, columns]
+        unseen = rated_by(history, block)[:, reach].toarray() == 0
+        ranks = unseen.cumsum(axis=1)
+        rows, columns = np.nonzero(unseen & (ranks <= n))
+        lists[rows + start, ranks[rows, columns] - 1] = reach[columns]
+    return lists

@@ -20,6 +20,8 @@ def find_fault(artifact: Artifact, table: RatingTable) -> str | None:
     Real ratings rise one for one with the predictions and have the same mean. Reversed, shuffled and
     constant ones do not rise, and those on another scale have another mean.
     """
+    if not (artifact.ratings and len(table.ratings)):
+        return None
     ensemble, rows = artifact.ensemble, slice(None, None, len(table.ratings) // _MOST_ROWS + 1)
     pairs, ratings = table.ratings.pairs.take(rows), table.ratings.values[rows].astype(np.float64)
     users, items = table.users.decode(pairs.users), table.items.decode(pairs.items)

@@ -1,10 +1,16 @@
 """Typed results. Each is also a dict, so it can be indexed by its fields' names and dumped as JSON."""
 
-from typing import Any, Literal, dataclass_transform
+from typing import Any, Literal, Self, dataclass_transform
 
 
 @dataclass_transform(kw_only_default=True)
 class Result(dict[str, Any]):
+    @classmethod
+    def blank(cls, **given: Any) -> Self:
+        """A result whose other fields are None."""
+        names = [name for base in reversed(cls.__mro__) for name in vars(base).get("__annotations__", ())]
+        return cls(**dict.fromkeys(names) | given)
+
     def __getattr__(self, name: str) -> Any:
         if name not in self:
             raise AttributeError(f"{type(self).__name__} has no field {name!r}")
@@ -29,10 +35,10 @@ class ListQuality(Result):
 
 
 class ListEvaluation(Result):
-    """The `blend`'s top `n` by `rank`, and `popularity`'s, for `users` with a rating from `relevant` up."""
+    """The `blend`'s top `n` by `rank`, and `popularity`'s, for `users` with a hit from `relevant` up."""
 
     n: int
-    relevant: float
+    relevant: float | None
     rank: str
     users: int
     blend: ListQuality
@@ -43,6 +49,7 @@ class Evaluation(Accuracy):
     """The blend's `Accuracy` and its `models`' on the `rows` that are a test, and its `top` lists' quality.
 
     Rows that are `empty` or were `trained_on` are only counted. `trained_on_rmse` is that of the latter.
+    Where no rating is predicted, all but `top` are None or empty.
     """
 
     rows: int
@@ -51,6 +58,26 @@ class Evaluation(Accuracy):
     trained_on_rmse: float | None
     models: dict[str, Accuracy]
     top: ListEvaluation | None
+
+
+Verdict = Literal["worse", "no worse", "better"]
+
+
+def verdict_of(*, worse: bool, better: bool) -> Verdict:
+    return "worse" if worse else "better" if better else "no worse"
+
+
+class ListDifference(Result):
+    """`new_ndcg` less `old_ndcg`, at 10, for the same `users` is `difference`, between `low` and `high`."""
+
+    users: int
+    old_ndcg: float
+    new_ndcg: float
+    difference: float
+    low: float
+    high: float
+    tolerance: float
+    verdict: Verdict
 
 
 class Difference(Result):
@@ -67,20 +94,24 @@ class Difference(Result):
 class Comparison(Difference):
     """The `verdict` at this `tolerance`, which `passed` unless "worse", and `slices` by what was known.
 
-    Rows that are `empty`, or that either blend was `trained_on`, are only counted.
+    Rows that are `empty`, or that either blend was `trained_on`, are only counted. If either blend stacks its
+    lists, `lists` compares those too. Where no ratings are compared, their figures are None or empty.
     """
 
-    verdict: Literal["worse", "no worse", "better"]
+    verdict: Verdict
     passed: bool
     tolerance: float
     empty: int
     trained_on: int
     slices: dict[str, Difference]
+    lists: ListDifference | None
 
     def describe(self) -> str:
-        """The verdict in a sentence."""
-        return (
-            "The new blend is {verdict}: RMSE {new_rmse:.4f} against {old_rmse:.4f} on {rows:,} ratings, a "
-            "difference of {difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}; tolerance "
-            "{tolerance:.4f})."
-        ).format(**self)
+        """The verdict and its figures, in words."""
+        bounds = "a difference of {difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}; tolerance "
+        parts = [
+            (self.slices and self, "RMSE {new_rmse:.4f} against {old_rmse:.4f} on {rows:,} ratings, "),
+            (self.lists, "nDCG@10 {new_ndcg:.4f} against {old_ndcg:.4f} for {users:,} users, "),
+        ]
+        figures = [(text + bounds + "{tolerance:.4f})").format(**own) for own, text in parts if own]
+        return f"The new blend is {self.verdict}: {'; '.join(figures)}."

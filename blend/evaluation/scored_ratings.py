@@ -48,5 +48,5 @@ def score_ratings(
     if empty.all():
         raise BlendError("The table holds no rating to measure against. Check it, or name one with --rating.")
     scored = scored.take(~empty)
-    check_rating_values(scored.ratings, batch.columns, "the table", ensemble.sample_ratings())
+    check_rating_values(scored.ratings, batch.columns, "the table", scorer.artifact.sample_ratings())
     return scored, int(empty.sum())

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from base_models.core import Doubles, Mask
+from blend.ensemble import ListValidation
 from blend.ensemble.artifact import Artifact
 from blend.report import bands
+from blend.stackers.objective import mean_interval
 from blend.stackers.out_of_fold import OutOfFold
 
 _MIN_GROUPS = 20  # A bootstrap over fewer is far too sure of itself.
@@ -94,3 +96,16 @@ class Gain:
     @cached_property
     def _losses(self) -> list[Doubles]:
         return [self.rows.objective.losses(each, self.rows.targets) for each in (self.blend, self.single)]
+
+
+def list_gain(found: ListValidation) -> dict[str, Any]:
+    """The served lists against the best single ranker's, with 95% bounds if there are enough users."""
+    gains, n_users = found.served_ndcg - found.best_ranker_ndcg, len(found.users)
+    ndcg, best = (float(each.sum()) / max(n_users, 1) for each in (found.served_ndcg, found.best_ranker_ndcg))
+    figures = {
+        "ndcg": ndcg,
+        "best_ndcg": best,
+        "share_gained": ndcg / best - 1 if best else 0,
+        "n_users": n_users,
+    }
+    return found.settings() | figures | {"interval": mean_interval(gains) if n_users >= _MIN_GROUPS else None}

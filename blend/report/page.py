@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from base_models.core import BlendError
 from blend.ensemble.artifact import Artifact
 from blend.report import contributions
-from blend.report.gain import Gain
+from blend.report.gain import Gain, list_gain
 from blend.report.learned import learning_curves, taste_map
 from blend.storage.atomic import PathLike, replacing
 
@@ -41,8 +41,8 @@ def _page_html(artifact: Artifact) -> str:
 
     content = _summary(artifact) | {
         "charts": charts,
-        "curves": learning_curves(artifact.ensemble),
-        "taste": taste_map(artifact),
+        "curves": artifact.ratings and learning_curves(artifact.ratings),
+        "taste": artifact.ratings and taste_map(artifact),
     }
     if artifact.oof is not None:
         content |= {
@@ -57,7 +57,8 @@ def _summary(artifact: Artifact) -> dict[str, Any]:
     return {
         "data": artifact.data,
         "validation": artifact.recipe.get("validation"),
-        "model_names": artifact.ensemble.model_names,
+        "model_names": artifact.ratings.model_names if artifact.ratings else [],
+        "lists": artifact.list_validation and list_gain(artifact.list_validation),
         "leaderboard": artifact.leaderboard.to_dicts(),
         "oof": artifact.oof,
         "gain": Gain.of(artifact),

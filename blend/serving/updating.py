@@ -1,49 +1,50 @@
-"""Folding new ratings into a fitted blend."""
+"""Folding new ratings and events into a trained blend."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from blend.ensemble.artifact import Artifact
-from blend.tables import RatingTable, check_ids
+from base_models import Events
+from base_models.core.events import padded_features
+from blend.ensemble import Artifact
+from blend.ensemble.history import find_rows
+from blend.tables import RatingTable
 
 
-def fold_in(artifact: Artifact, table: RatingTable, named: bool) -> tuple[Artifact, int]:
-    """A copy that knows `table`, which extends `artifact`'s vocabularies, and how many ratings were fresh."""
-    new, history = table.ratings, artifact.ensemble.history
-    if not len(new):
-        return artifact, 0
-    sample = new.pairs.take(slice(None, None, len(new) // 20_000 + 1))
-    check_ids(
-        table.users.decode(sample.users),
-        table.items.decode(sample.items),
-        artifact.users,
-        artifact.items,
-        named,
-    )
-    new = replace(
-        new,
-        user_features=_padded(history.user_features, new.n_users),
-        item_features=_padded(history.item_features, new.n_items),
-    )
-    ensemble, n_fresh = artifact.ensemble.updated(new)
+def fold_in(artifact: Artifact, table: RatingTable) -> tuple[Artifact, int]:
+    """A copy that knows `table`, which `artifact` has read, and how many of its rows were new or changed."""
+    ensemble, lists, unrated, n_fresh = artifact.ratings, artifact.lists, artifact.unrated, 0
+    if ensemble and len(new := table.ratings):
+        new = replace(
+            new,
+            user_features=padded_features(ensemble.history.user_features, new.n_users),
+            item_features=padded_features(ensemble.history.item_features, new.n_items),
+        )
+        ensemble, n_fresh = ensemble.updated(new)
+    if table.events and lists:
+        n_fresh = max(n_fresh, n_events := _count_fresh(lists.events, table.events))
+        lists = lists.updated(table.events) if n_events else lists
+    elif table.events:
+        n_fresh += _count_fresh(unrated, table.events) if unrated else len(table.events)
+        unrated = unrated.merged(table.events) if unrated else table.events
     if not n_fresh:
         return artifact, 0
+    updated = replace(
+        artifact, ratings=ensemble, lists=lists, unrated=unrated, users=table.users, items=table.items
+    )
+    record = {"ratings": n_fresh, "time_span": table.summary["time_span"]}
     data = artifact.data | {
-        "ratings": len(ensemble.history),
-        "users": int(np.count_nonzero(ensemble.history.user_counts)),
-        "items": int(np.count_nonzero(ensemble.history.item_counts)),
-        "updates": [
-            *artifact.data.get("updates", []),
-            {"ratings": n_fresh, "time_span": table.summary["time_span"]},
-        ],
+        "ratings": int(np.count_nonzero(~np.isnan(updated.history.values))),
+        "events": len(lists.events) if lists else None,
+        "users": int(np.count_nonzero(updated.history.user_counts)),
+        "items": int(np.count_nonzero(updated.history.item_counts)),
+        "updates": [*artifact.data.get("updates", []), record],
     }
-    return replace(artifact, ensemble=ensemble, users=table.users, items=table.items, data=data), n_fresh
+    return replace(updated, data=data), n_fresh
 
 
-def _padded(features: csr_array | None, n_rows: int) -> csr_array | None:
-    if features is not None:
-        features = features.copy()
-        features.resize(n_rows, features.shape[1])
-    return features
+def _count_fresh(known: Events, new: Events) -> int:
+    rows = find_rows(known, new.pairs)
+    other_rating = ~np.isnan(new.values) & (new.values != known.values[rows])
+    more = (new.times > known.times[rows]) | (new.counts > known.counts[rows])
+    return int(np.count_nonzero((rows < 0) | more | other_rating))

@@ -1,6 +1,7 @@
 """`Objective`: the loss that stackers are fitted to and judged by, with its link and metrics."""
 
 import numpy as np
+from scipy.special import stdtrit
 
 from base_models.core import Codes, Component, Doubles
 
@@ -64,3 +65,11 @@ def gain_in_standard_errors(losses: Doubles, rivals: Doubles, groups: Codes) -> 
     gains = rivals - losses
     spread = float(np.linalg.norm(np.bincount(groups, gains - gains.mean())))
     return float(gains.sum()) / spread if spread else 0.0
+
+
+def mean_interval(values: Doubles) -> tuple[float, float]:
+    """95% bounds on the mean of independent `values`, such as each user's gain."""
+    margin = (
+        stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else 1
+    )
+    return float(values.mean() - margin), float(values.mean() + margin)

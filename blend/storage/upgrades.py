@@ -28,7 +28,8 @@ def upgraded(state: State, manifest: Mapping[str, Any]) -> State:
         tree["dict"]["objective"] = {"kind": "rmse"}
     elif manifest.get("type") == "blend":
         content = tree["dict"]
-        _route_blenders(content["ensemble"], arrays)
+        content["ratings"] = content.pop("ensemble")
+        _route_blenders(content["ratings"], arrays)
         if content["oof"]:
             _label_rows(content["oof"]["dict"], manifest["recipe"]["validation"], arrays)
         content["validation"] = content.pop("trial")

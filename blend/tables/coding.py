@@ -44,6 +44,8 @@ class IdCoder:
 
     def finish(self, known: Vocabulary | None) -> tuple[Vocabulary, Codes]:
         """The vocabulary, which extends `known`, and each row's code in it."""
+        if not self._codes:
+            return known or Vocabulary(), np.empty(0, np.int32)
         codes, others = np.frombuffer(self._codes, np.int32), self._categories.to_series()
         n_small = int(codes.max(initial=-1)) + 1
         final = np.zeros(n_small + len(others), np.int32)

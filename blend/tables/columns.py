@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -23,7 +24,7 @@ class Columns:
     Args:
         user: The column of users, as a header name or a position from 1.
         item: The column of items, likewise.
-        rating: The column of ratings, likewise.
+        rating: The column of ratings, likewise, or "none" to take every row as an event.
         time: The column of times, likewise, or "none" to ignore dates.
         date_order: "day-first" or "month-first", for dates such as 01/02/2020.
         ordinal_time: Whether small numbers in the time column are an order, even if they look like years.
@@ -77,21 +78,30 @@ def ignores_time(options: Columns, remembered: Columns) -> bool:
 
 
 def find_columns(
-    chunk: Chunk, options: Columns, remembered: Columns, need_rating: bool, ordered: bool = False
+    chunk: Chunk, options: Columns, remembered: Columns, need_rating: bool | None, ordered: bool = False
 ) -> dict[Role, str]:
-    """The column of each role that the chunk has. If `ordered`, unknown names go by position."""
+    """The column of each role that the chunk has. If `ordered`, unknown names go by position.
+
+    With `need_rating` None, a rating column is looked for, but there may be none.
+    """
     undated = ignores_time(options, remembered)
-    roles = [role for role in ROLES if role != "time" or not undated]
+    unrated = str(options.rating or remembered.rating).lower() == NO_COLUMN
+    roles = [role for role in ROLES if not {"time": undated, "rating": unrated}.get(role)]
     found = {role: _named(chunk, role, name) for role, name in options.given().items() if role in roles}
     if len(set(found.values())) < len(found):
         raise BlendError(f"Two of --user, --item, --rating and --time name the same column. {_SPLIT}")
     if chunk.headed:
         _add_remembered(chunk, found, remembered, roles)
-        _add_usual(chunk, found, [role for role in roles if role != "rating" or need_rating])
+        _add_usual(chunk, found, [role for role in roles if role != "rating" or need_rating is not False])
         if "user" in found and "item" in found and not options.user and not remembered.user:
             check_author(chunk, found["user"], found["item"])
     if not chunk.headed or (ordered and "user" not in found and "item" not in found):
-        found = assign_by_position(chunk, found, remembered.given(), need_rating, undated)
+        place = partial(assign_by_position, chunk, found, remembered.given(), undated=undated)
+        if need_rating is None and not unrated:
+            need_rating = ("rating" in remembered.given() and chunk.frame.width > 2) or "rating" in place(
+                False
+            )
+        found = {role: name for role, name in place(bool(need_rating)).items() if role in roles}
         if ordered and "time" not in found and "rating" in found and not undated:
             raise BlendError(
                 f"With y, the columns of X are user, item and time, but {found['rating']!r} "

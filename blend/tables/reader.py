@@ -25,7 +25,12 @@ class Reader:
     """Finds the columns from the first chunk, and then reads every chunk the same way."""
 
     def __init__(
-        self, source: Source, options: Columns, remembered: Columns, need_rating: bool, ordered: bool = False
+        self,
+        source: Source,
+        options: Columns,
+        remembered: Columns,
+        need_rating: bool | None,
+        ordered: bool = False,
     ) -> None:
         known = [*options.given().values(), *remembered.given().values()]
         self._source = source
@@ -36,10 +41,11 @@ class Reader:
         self._options = replace(options, unrated=unrated, encoding=options.encoding or remembered.encoding)
         self._chunks = read_chunks(source, self._expected)
         self.first = next(self._chunks)
+        self.is_matrix = False
         try:
             self.names = find_columns(self.first, options, remembered, need_rating, ordered)
         except BlendError as error:
-            wide = need_rating and not (options.item or options.rating)
+            wide = need_rating is not False and not (options.item or options.rating)
             if not (wide and self._read_as_matrix()):
                 wide &= self.first.frame.width > 5 and not candidates("item", self.first.frame.columns)
                 raise BlendError(f"{error}{_MATRIX_HINT if wide else ''}") from None
@@ -52,6 +58,7 @@ class Reader:
         if (chunks := unpivoted(wide, chain([wide], self._chunks))) is None:
             return False
         self._chunks, self.first, self.names = chunks, next(chunks), {role: role for role in ROLES[:3]}
+        self.is_matrix = True
         # A matrix with no empty cell has to fill its gaps with something.
         if self._options.unrated is None and len(self.first) >= len(wide) * (wide.frame.width - 1):
             levels, counts = np.unique(self.ratings(self.first).astype(float), return_counts=True)
@@ -84,6 +91,8 @@ class Reader:
 
     def ratings(self, chunk: Chunk, given: Floats | None = None) -> Floats:
         """The chunk's ratings, or those `given` for it, with NaN where there is none."""
+        if given is None and "rating" not in self.names:
+            return np.full(len(chunk), np.nan, np.float32)
         values = parse_ratings(self.cells(chunk, "rating"), chunk.locate) if given is None else given
         if len(markers := self._options.markers):
             values[np.isin(values, markers)] = np.nan

@@ -44,6 +44,6 @@ def training_memory(recipe: Recipe, ratings: Ratings) -> float:
     return copies * len(ratings) + largest_job + _HELD_OUT_ROW_BYTES * n_held_out(recipe, ratings)
 
 
-def total_memory(recipe: Recipe, ratings: Ratings) -> float:
+def total_memory(n_rows: int, training: float) -> float:
     """Peak bytes of the whole process."""
-    return _LIBRARY_BYTES + _RATING_BYTES * len(ratings) + training_memory(recipe, ratings)
+    return _LIBRARY_BYTES + _RATING_BYTES * n_rows + training

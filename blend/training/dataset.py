@@ -34,7 +34,10 @@ def with_attributes(
             )
         vocabulary = known.extended(attributes.ids)
         changes = {f"n_{side}s": len(vocabulary), f"{side}_features": attributes.matrix(vocabulary)}
-        table = replace(table, ratings=replace(table.ratings, **changes), **{f"{side}s": vocabulary})
+        events = table.events and replace(table.events, **changes)
+        table = replace(
+            table, ratings=replace(table.ratings, **changes), events=events, **{f"{side}s": vocabulary}
+        )
         if side == "item":
             titles = attributes.titles(vocabulary)
     return table, titles
@@ -49,7 +52,7 @@ def attributes_of(artifact: Artifact) -> tuple[Attributes | None, Attributes | N
         codes = np.arange(1, len(titles)) if titles else np.flatnonzero(np.diff(features.indptr))
         return Attributes(known.decode(codes), [], features[codes], pl.Series(titles[1:]) if titles else None)
 
-    history = artifact.ensemble.history
+    history = artifact.history
     users = of(artifact.users, history.user_features, None)
     return users, of(artifact.items, history.item_features, artifact.item_titles)
 

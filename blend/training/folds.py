@@ -73,7 +73,11 @@ def scheme_like(ratings: Ratings, queries: Pairs) -> Scheme:
         return "future" if np.mean(queries.users == UNKNOWN) > 0.2 else "random"
     if np.mean(dated.times >= ratings.time_span[1]) > 0.5:
         return "future"
-    return "latest" if np.mean(dated.times >= last_times(ratings, dated.users)) > 0.75 else "random"
+    return (
+        "latest"
+        if np.mean(dated.times >= last_times(ratings, dated.users * (dated.users < ratings.n_users))) > 0.75
+        else "random"
+    )
 
 
 def make_folds(ratings: Ratings, scheme: Scheme, n_folds: int, held_out_rows: int, seed: int) -> list[Fold]:

@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
-from typing import cast
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
-from base_models.core import DAY, BlendError, Model, serial_blas
+from base_models.core import DAY, BlendError, Model, Ratings, serial_blas
 from blend.ensemble import Artifact, Ensemble, MetaFeatures
 from blend.ensemble.history import time_span_of
 from blend.ensemble.intervals import calibrate
@@ -15,7 +16,6 @@ from blend.outside.joining import OutsideColumns
 from blend.stackers import OutOfFold, Routed
 from blend.stackers.leaderboard import as_leaderboard, build_leaderboard
 from blend.stackers.objective import SquaredError
-from blend.tables import RatingTable
 from blend.training.budget import fit_seconds, stacking_seconds
 from blend.training.dispatch import Dispatcher
 from blend.training.gathering import gather
@@ -24,15 +24,15 @@ from blend.training.pruning import prune
 from blend.training.recipe import Recipe
 
 
-def train(
-    table: RatingTable,
-    titles: list[str] | None,
+def train_ratings(
+    artifact: Artifact,
     recipe: Recipe,
     dispatcher: Dispatcher,
     outside: OutsideColumns,
     deadline: float | None,
 ) -> Artifact:
-    """Train a planned `recipe`. Models that would overrun the monotonic `deadline` are left out."""
+    """`artifact` with the recipe's models and stacker. Those that would overrun `deadline` are left out."""
+    ratings = dispatcher.workload.ratings
     if outside.look_ups and recipe.stacker is None:
         raise BlendError("Outside predictions need a stacker to join a blend.")
     for name in outside.look_ups.keys() & {model.label for model in recipe.models}:
@@ -43,11 +43,11 @@ def train(
             ensemble, _ = _refit(dispatcher, recipe.models, None)
         else:
             usable = recipe.stacker.usable(dispatcher.progress.say)
-            stacker = Routed(stacker=usable, fallbacks=_fallbacks(recipe, table), random_state=seed)
+            stacker = Routed(stacker=usable, fallbacks=_fallbacks(recipe, ratings), random_state=seed)
             oof, seconds = _predict_held_out(dispatcher, recipe, outside, deadline)
             recipe = recipe.unfitted(models=[each for each in recipe.models if each.label in oof.model_names])
             needed = prune(oof, [m.label for m in recipe.models], stacker.fallbacks) if recipe.prune else oof
-            scale = Scale.of(table.ratings.values)
+            scale = Scale.of(ratings.values)
             with dispatcher.progress.bar("Stackers"):
                 routes = stacker.fit_routes(needed)
                 intervals = calibrate(needed, routes, scale)
@@ -61,24 +61,17 @@ def train(
                 oof, routes, ensemble.model_names, scale.clip, seconds + refit_seconds
             )
             validation = routes["main"]._replace(rows=np.cumsum(oof.probe)[routes["main"].rows] - 1)
-    return Artifact(
-        ensemble=ensemble,
-        users=table.users,
-        items=table.items,
-        columns=table.columns,
-        item_titles=titles,
-        data=table.summary,
-        recipe=recipe.to_dict(),
-        seed=seed,
-        leaderboard=leaderboard,
-        oof=oof and oof.take(oof.probe),
-        validation=validation,
-    )
+    record: dict[str, Any] = {
+        "leaderboard": leaderboard,
+        "oof": oof and oof.take(oof.probe),
+        "validation": validation,
+    }
+    return replace(artifact, ratings=ensemble, recipe=recipe.to_dict(), **record)
 
 
-def _fallbacks(recipe: Recipe, table: RatingTable) -> list[str]:
+def _fallbacks(recipe: Recipe, ratings: Ratings) -> list[str]:
     """The models that know something of a user or an item with no rating."""
-    has_attributes = table.ratings.user_features is not None or table.ratings.item_features is not None
+    has_attributes = ratings.user_features is not None or ratings.item_features is not None
     return [model.label for model in recipe.models if has_attributes and model.uses_attributes]
 
 

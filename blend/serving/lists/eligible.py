@@ -1,7 +1,7 @@
 """Which users a caller means, and which items each of them may be shown."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -35,14 +35,15 @@ def read_request(
     allow: Ids | None,
     deny: Ids | None,
     min_support: int | None,
+    rank: str,
     say: Callable[[str], None],
 ) -> tuple[pl.Series, Audience, Codes]:
     """The users' ids, in training's type where they fit it, their own limits, and the items to list."""
-    counts, known = artifact.ensemble.history.item_counts, artifact.items
+    known = artifact.items
     allow_users, allowed = read_items(allow, artifact.columns, known) if allow is not None else (None, None)
     deny_users, denied = read_items(deny, artifact.columns, known) if deny is not None else (None, None)
     if (users := allow_users if users is None else users) is None:
-        ids = artifact.users.decode(np.flatnonzero(artifact.ensemble.history.user_counts))
+        ids = artifact.users.decode(np.flatnonzero(support(artifact, "user")))
     else:
         given = read_ids(users, "user", artifact.columns)
         everyone = (
@@ -68,18 +69,37 @@ def read_request(
             )
         items, audience = np.intersect1d(items, codes), audience._replace(allowed=by_user(allow_users, codes))
         min_support = min_support or 0
-        n_unknown, n_rare = allowed.filter(codes == UNKNOWN).n_unique(), (counts[items] < min_support).sum()
+        n_unknown, n_rare = (
+            allowed.filter(codes == UNKNOWN).n_unique(),
+            (support(artifact, "item")[items] < min_support).sum(),
+        )
         if n_unknown or n_rare:
             say(f"Of the allowed items, {n_unknown:,} are unknown and {n_rare:,} are below --min-support.")
     if denied is not None:
         codes = _encode(denied, "item", known)
         audience = audience._replace(denied=by_user(deny_users, codes))
         items = np.setdiff1d(items, codes) if deny_users is None else items
-    return ids, audience, supported(items, counts, min_support)
+    return ids, audience, supported(artifact, items, rank, min_support)
 
 
-def supported(items: Codes, counts: Longs, min_support: int | None = None) -> Codes:
-    """The `items` with enough ratings: by default 5, or less if that would leave under half, or under 100."""
+def support(artifact: Artifact, side: Literal["user", "item"]) -> Longs:
+    """For every code, the number of its pairs that lists are made from."""
+    counts = getattr(artifact.history, f"{side}_counts")
+    return np.pad(counts, (0, len(getattr(artifact, f"{side}s")) - len(counts)))
+
+
+def is_stacked(artifact: Artifact, rank: str) -> bool:
+    return artifact.lists is not None and rank != "rating"
+
+
+def supported(artifact: Artifact, items: Codes, rank: str, min_support: int | None = None) -> Codes:
+    """The `items` with enough support. Stacked lists need none, since their stacker has learned its worth.
+
+    Otherwise the default is 5, or less if that would leave under half of the items, or under 100.
+    """
+    counts = support(artifact, "item")
+    if min_support is None and is_stacked(artifact, rank):
+        return items
     if min_support is None:
         kept = np.sort(counts[items])[-max(FEWEST_KEPT, (len(items) + 1) // 2) :]
         min_support = max(int(kept.min(initial=USUAL_SUPPORT)), 1)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self, TypeVar, cast, get_args
+from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from base_models import UNKNOWN, Pairs
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
-from base_models.core.errors import BlendError, unknown_name
+from base_models.core.errors import BlendError
 from base_models.core.threads import even_blocks, parallel_map, serial_blas
 from base_models.rankers.propensity import CHANCE_WEIGHT, Propensity, rated_by
 from blend.ensemble import Ensemble
@@ -42,7 +42,9 @@ class Lists(NamedTuple):
     ranks: Longs
     """From 1."""
     scores: Doubles
-    """Not clipped."""
+    """What the list is ordered by."""
+    predictions: Doubles | None
+    """Ratings, not clipped, if they are predicted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +60,12 @@ class Search:
 
     @classmethod
     def of(cls, ensemble: Ensemble, items: Codes, n: int, rank: Rank) -> Self:
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise BlendError(f"The length of a list is {n!r}. Give a whole number from 1.")
-        if rank not in get_args(Rank):
-            raise unknown_name("rank", str(rank), get_args(Rank))
         if ensemble.outside_names:
             raise BlendError(
                 f"This blend needs predictions from {', '.join(ensemble.outside_names)} for each pair, so it "
                 "cannot search the catalogue. Score your own candidates, or train it without them."
             )
+        items = items[items < ensemble.history.n_items]
         history, n = ensemble.history, min(int(n), max(len(items), 1))
         small = len(items) <= 2 * (n + FIRST_ROUND) or history.n_users * history.n_items <= FEW_PAIRS
         approximation = None if small else _once(ensemble, Approximation, lambda: Approximation.of(ensemble))
@@ -81,7 +80,9 @@ class Search:
 
     def lists(self, audience: Audience) -> Lists:
         """The users' lists. Those with no rating and no limits of their own share one, which is made once."""
-        users = audience.users * (self.ensemble.history.user_counts[audience.users] > 0)
+        history = self.ensemble.history
+        users = audience.users * (audience.users < history.n_users)
+        users *= history.user_counts[users] > 0
         audience, which = audience._replace(users=users), np.arange(len(users))
         if audience.allowed is None and audience.denied is None:
             distinct, which = np.unique(users, return_inverse=True)
@@ -89,12 +90,18 @@ class Search:
         blocks = even_blocks(len(audience.users), max(BLOCK_CELLS // max(len(self.items), 1), 1)) or [(0, 0)]
         with serial_blas:
             found = parallel_map(lambda block: self._best(audience.take(slice(*block))), blocks)
-        columns, scores = (np.concatenate(parts)[which] for parts in zip(*found, strict=True))
+        columns, utilities, scores = (np.concatenate(parts)[which] for parts in zip(*found, strict=True))
         positions, places = np.nonzero(columns >= 0)
-        return Lists(positions, self.items[columns[positions, places]], places + 1, scores[positions, places])
+        return Lists(
+            positions,
+            self.items[columns[positions, places]],
+            places + 1,
+            utilities[positions, places],
+            scores[positions, places],
+        )
 
-    def _best(self, audience: Audience) -> tuple[Longs, Doubles]:
-        """Users by places: each entry's position in `items`, or -1, and its score.
+    def _best(self, audience: Audience) -> tuple[Longs, Doubles, Doubles]:
+        """Users by places: each entry's position in `items`, or -1, its utility and its score.
 
         An item's utility is its standardised score, plus a bonus for "likely". Each round scores a user's
         best estimated items, at most twice as many as the last, until the rest lie `MARGIN` below the list.
@@ -123,7 +130,7 @@ class Search:
             thresholds = np.maximum(top.thresholds(MARGIN), _LOWEST).astype(np.float32)
             thresholds[users == UNKNOWN] = _LOWEST  # The approximation knows nothing of the blend's fallback.
             width *= 2
-        return top.columns, top.scores
+        return top.columns, top.utilities, top.scores
 
     def _estimates(self, users: Codes) -> tuple[Floats, Floats]:
         """Users by items: an optimistic estimate of each utility, or -inf if rated, and the bonus in it."""

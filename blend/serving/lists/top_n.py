@@ -14,7 +14,7 @@ class TopN:
     def __init__(self, n_users: int, n_places: int) -> None:
         self.columns = np.full((n_users, n_places), -1)
         self.scores = np.zeros((n_users, n_places))
-        self._utilities = np.full((n_users, n_places), -np.inf)
+        self.utilities = np.full((n_users, n_places), -np.inf)
         self._errors = np.zeros((3, n_users))
         """Each user's count, sum and sum of squares of utility minus its estimate."""
 
@@ -24,14 +24,14 @@ class TopN:
         n_users, n_places = self.columns.shape
         self._errors += [np.bincount(rows, (utilities - estimates) ** power, n_users) for power in range(3)]
         rows = np.append(np.repeat(np.arange(n_users), n_places), rows)
-        columns, utilities = np.append(self.columns, columns), np.append(self._utilities, utilities)
+        columns, utilities = np.append(self.columns, columns), np.append(self.utilities, utilities)
         order = np.lexsort((columns, -utilities, rows))
         best = order[np.searchsorted(rows[order], np.arange(n_users))[:, None] + np.arange(n_places)]
-        self.columns, self._utilities = columns[best], utilities[best]
+        self.columns, self.utilities = columns[best], utilities[best]
         self.scores = np.append(self.scores, scores)[best]
 
     def thresholds(self, margin: float) -> Doubles:
         """The least estimate that, if `margin` deviations too low, would win each user's last place."""
         _, mean, mean_square = self._errors / np.maximum(self._errors[0], 1)
         deviation: Doubles = np.sqrt(np.maximum(mean_square - mean**2, 0))
-        return np.asarray(self._utilities[:, -1] - mean - margin * deviation - _SLACK)
+        return np.asarray(self.utilities[:, -1] - mean - margin * deviation - _SLACK)

@@ -89,7 +89,7 @@ def test_accepted_ratings_still_face_the_trusted_ones(nightly):
     assert (nightly("live tonight.csv --accept"), n_ratings("live")) == (0, 5000)
 
 
-@pytest.mark.parametrize("text", ["", "user,item,rating,timestamp\n", "user,item,rating\n1,2,\n"])
+@pytest.mark.parametrize("text", ["", "user,item,rating,timestamp\n"])
 @pytest.mark.parametrize("options", ["", "--retrain past.csv"])
 def test_an_empty_night_still_writes_lists(nightly, text, options):
     Path("tonight.csv").write_text(text)

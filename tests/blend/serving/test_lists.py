@@ -50,7 +50,7 @@ def test_lists_hold_nearly_all_of_the_best_for_a_fraction_of_the_scoring(model, 
 def test_lists_are_full_unrated_and_show_the_scores(model, rank):
     lists = model.recommend(n=5, rank=rank, min_support=1)
     n_unrated = 500 - np.bincount(RATINGS["user"])[1:]
-    assert lists.columns == ["user", "item", "rank", "prediction"]
+    assert lists.columns == ["user", "item", "rank", "prediction", "score"]
     assert lists["rank"].to_list() == [place + 1 for left in n_unrated for place in range(min(5, left))]
     assert lists.join(RATINGS, on=["user", "item"]).is_empty()
     assert not lists.select("user", "item").is_duplicated().any()
