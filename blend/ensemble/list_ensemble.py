@@ -6,12 +6,21 @@ import numpy as np
 from pydantic import Field, InstanceOf
 from scipy.sparse import csr_array
 
-from base_models import UNKNOWN, Events, Histories, Ranker
-from base_models.core.arrays import Codes, Floats, Longs, Mask
-from base_models.core.component import Component
-from base_models.core.threads import parallel_map, serial_blas
+from base_models.core import (
+    UNKNOWN,
+    Codes,
+    Component,
+    Events,
+    Floats,
+    Histories,
+    Longs,
+    Mask,
+    Ranker,
+    parallel_map,
+    serial_blas,
+)
 from blend.ensemble.candidates import N_CANDIDATES, Rankings, history_blocks
-from blend.stackers.list_stackers import Candidates, ListStacker
+from blend.stackers.lists import Candidates, ListStacker
 
 
 class TopItems(NamedTuple):
@@ -57,7 +66,7 @@ class ListEnsemble(Component):
             deny: A row for each of `users`, which marks items that they may not get.
         """
         if not isinstance(users, Histories):
-            users = np.where(np.asarray(users) < self.events.n_users, users, UNKNOWN)
+            users = np.where(np.asarray(users, np.int64) < self.events.n_users, users, UNKNOWN)
         eligible = np.ones(self.events.n_items, bool) if eligible is None else eligible
         n = min(n, int(np.count_nonzero(eligible[1:])))
         top = TopItems(np.zeros((len(users), n), np.int32), np.zeros((len(users), n), np.float32))

@@ -5,7 +5,7 @@ from blend.stackers.bagged import Bagged
 from blend.stackers.combined import Auto, Combined
 from blend.stackers.gbdt import GBDT
 from blend.stackers.linear import Greedy, Linear, Mean, Single
-from blend.stackers.list_stackers import LambdaRank, ListStacker, Softmax
+from blend.stackers.lists import LambdaRank, ListNet, ListStacker, Softmax
 from blend.stackers.neural import Neural
 from blend.stackers.out_of_fold import OutOfFold
 from blend.stackers.routed import Routed
@@ -22,6 +22,7 @@ __all__ = [
     "Greedy",
     "LambdaRank",
     "Linear",
+    "ListNet",
     "ListStacker",
     "Mean",
     "Neural",

@@ -53,25 +53,7 @@ class GBDT(Corrector, kind="gbdt"):
     def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
         import lightgbm
 
-        settings = {
-            "objective": "l2",
-            "learning_rate": self.learning_rate,
-            "max_depth": self.max_depth,
-            "num_leaves": self.n_leaves,
-            "min_data_in_leaf": self.min_leaf_rows,
-            "feature_fraction": self.feature_share,
-            "lambda_l2": 100.0,
-            "max_bin": 63,
-            "bin_construct_sample_cnt": 20_000,
-            "use_missing": False,
-            "boost_from_average": False,
-            "seed": self.random_state,
-            "deterministic": True,
-            "force_col_wise": True,
-            # OpenMP's threads spin while they wait, which only long passes over the rows repay.
-            "num_threads": thread_count() if len(inputs) > 500_000 else 1,
-            "verbosity": -1,
-        }
+        settings = tree_settings(self, len(inputs)) | {"objective": "l2", "lambda_l2": 100.0}
         aside = group_folds(oof.groups, 10, self.random_state) == 0
         weights = [None if oof.weights is None else oof.weights[rows] for rows in (~aside, aside)]
         fitting = lightgbm.Dataset(inputs[~aside], residuals[~aside], weight=weights[0], params=settings)
@@ -82,6 +64,27 @@ class GBDT(Corrector, kind="gbdt"):
 
     def _correction(self, inputs: Floats) -> Doubles:
         return walk_trees(inputs, self.columns_, self.thresholds_, self.leaves_, self.max_depth)
+
+
+def tree_settings(stacker: Any, n_rows: int) -> dict[str, Any]:
+    """LightGBM's settings for a stacker with the fields of `GBDT`. The trees never depend on the threads."""
+    return {
+        "learning_rate": stacker.learning_rate,
+        "max_depth": stacker.max_depth,
+        "num_leaves": stacker.n_leaves,
+        "min_data_in_leaf": stacker.min_leaf_rows,
+        "feature_fraction": stacker.feature_share,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 20_000,
+        "use_missing": False,
+        "boost_from_average": False,
+        "seed": stacker.random_state,
+        "deterministic": True,
+        "force_col_wise": True,
+        # OpenMP's threads spin while they wait, which only long passes over the rows repay.
+        "num_threads": thread_count() if n_rows > 500_000 else 1,
+        "verbosity": -1,
+    }
 
 
 def complete_trees(booster: Any, depth: int) -> tuple[Codes, Doubles, Doubles]:

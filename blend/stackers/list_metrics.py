@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from base_models import UNKNOWN
-from base_models.core.arrays import Codes, Doubles, Longs, Mask
+from base_models.core import UNKNOWN, Codes, Doubles, Longs, Mask
 
 
 class ListScores(NamedTuple):

@@ -6,12 +6,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from base_models import Ranker
-from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
-from base_models.core.threads import parallel_map
+from base_models.core import Codes, Doubles, Floats, Longs, Mask, Ranker, parallel_map
 from blend.ensemble.candidates import N_CANDIDATES, TOP, Rankings, history_blocks
 from blend.stackers.list_metrics import find_hits, score_lists
-from blend.stackers.list_stackers import Candidates
+from blend.stackers.lists import Candidates
 from blend.training.lists.queries import Queries
 
 Answer = TypeVar("Answer")
@@ -33,6 +31,11 @@ class HeldOut(NamedTuple):
     items: Codes
     features: Floats
     hits: Mask
+
+    @property
+    def useful(self) -> Mask:
+        """The queries with a hit among their candidates. The others teach a stacker nothing."""
+        return np.asarray(self.hits.any(axis=1))
 
     def candidates(self, queries: Longs) -> Candidates:
         return Candidates(self.items[queries], self.features[queries])

@@ -1,128 +1,123 @@
 """Judging rankers and stackers on users that the stackers did not fit."""
 
 import time
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Doubles, Longs, Mask
-from base_models.core.threads import even_blocks, parallel_map
+from base_models.core import Codes, Doubles, Longs, Mask, Ranker, even_blocks, parallel_map
+from blend.ensemble import ListValidation
 from blend.ensemble.candidates import TOP
 from blend.ensemble.list_ensemble import stacked
-from blend.ensemble.list_validation import ListValidation
+from blend.stackers import ListStacker
 from blend.stackers.list_metrics import coverage, score_lists
-from blend.stackers.list_stackers import ListStacker
 from blend.training.lists.held_out import HeldOut
 
 N_PARTS = 3
-"""Users are dealt into so many parts. A stacker is judged on one after fitting the others."""
+"""Users fall into so many parts at random. A stacker is judged on one part after fitting the others."""
 _ENOUGH_JUDGED = 1500
-_MOST_FITTED = 15_000
 
 
-class Lists(NamedTuple):
-    """One entrant's lists for the judged queries."""
+class Split(NamedTuple):
+    fit: Mask
+    judged: Longs
 
+
+class Entrant(NamedTuple):
+    """A ranker's or a stacker's lists for the judged queries."""
+
+    name: str
+    role: str
     items: Codes
     hits: Mask
+    seconds: float = 0.0
 
 
-class Contest(NamedTuple):
-    judged: Longs
-    lists: dict[str, Lists]
-    stackers: dict[str, ListStacker]
-    """Fitted on all queries."""
-    seconds: Counter[str]
+def split_users(held: HeldOut, parts: Longs, forward: bool) -> list[Split]:
+    """As many splits as it takes to judge enough queries, given each query's part.
 
-
-def fit_stackers(
-    held: HeldOut, parts: Longs, names: Sequence[str], stackers: Sequence[ListStacker], forward: bool
-) -> Contest:
-    """Fit the stackers, and gather their lists and those of the rankers `names` for the same queries.
-
-    `parts` has each query's part. With `forward`, the first fold is judged and the older ones are fitted.
+    With `forward`, only the newest fold is judged and only older ones are fitted. A stacker that had seen the
+    judged period would know which items were about to be popular.
     """
-    useful = held.hits.any(axis=1)
-    forward = forward and bool(held.folds.any())
-    splits: list[tuple[Mask, Longs]] = []
+    splits: list[Split] = []
     for part in range(N_PARTS):
-        fit, judged = useful & (parts != part), held.final & (parts == part)
+        fit, judged = held.useful & (parts != part), held.final & (parts == part)
         if forward:
             fit, judged = fit & (held.folds > 0), judged & (held.folds == 0)
-        if judged.any() and sum(len(rows) for _, rows in splits) < _ENOUGH_JUDGED:
-            splits.append((fit, np.flatnonzero(judged)))
-    if not splits or not all(fit.any() for fit, _ in splits):
-        stackers = []
-    judged_rows = np.concatenate([np.zeros(0, np.int64), *(rows for _, rows in splits)])
-    lists = {
-        name: Lists(held.lists[judged_rows, number], held.list_hits[judged_rows, number])
-        for number, name in enumerate(names)
-    }
-
-    def run(task: tuple[ListStacker, Mask]) -> tuple[ListStacker, float]:
-        started, rows = time.perf_counter(), np.flatnonzero(task[1])
-        if len(rows) > _MOST_FITTED:
-            rows = rows[np.linspace(0, len(rows) - 1, _MOST_FITTED).astype(int)]
-        return task[0].unfitted().fit(held.candidates(rows), held.hits[rows]), time.perf_counter() - started
-
-    # Stackers are listed simplest first, so the slow ones start first.
-    tasks = [(stacker, rows) for stacker in reversed(stackers) for rows in [useful, *(f for f, _ in splits)]]
-    fits = parallel_map(run, tasks)
-    final, seconds = {}, Counter[str]()
-    for name in (stacker.label for stacker in stackers):
-        final[name], *partial = (fitted for fitted, _ in fits if fitted.label == name)
-        seconds[name] += sum(taken for fitted, taken in fits if fitted.label == name)  # type: ignore[assignment]
-        found = [_stack(fitted, held, rows) for fitted, (_, rows) in zip(partial, splits, strict=True)]
-        lists[name] = Lists(*map(np.concatenate, zip(*found, strict=True)))
-    return Contest(judged_rows, lists, final, seconds)
+        if judged.any() and sum(len(split.judged) for split in splits) < _ENOUGH_JUDGED:
+            splits.append(Split(fit, np.flatnonzero(judged)))
+    return splits
 
 
-def _stack(stacker: ListStacker, held: HeldOut, rows: Longs) -> Lists:
-    blocks = [rows[start:stop] for start, stop in even_blocks(len(rows), 256)]
-    items = np.concatenate(
-        parallel_map(lambda own: stacked(stacker, held.candidates(own), TOP).items, blocks)
-    )
-    wanted = np.where(held.hits[rows], held.items[rows], -1)
-    return Lists(items, (items[:, :, None] == wanted[:, None, :]).any(axis=2))
+def fit_stacker(stacker: ListStacker, held: HeldOut, among: Mask) -> tuple[ListStacker, float]:
+    """A copy fitted on the queries `among`, and its seconds."""
+    started, queries = time.perf_counter(), np.flatnonzero(among)
+    return stacker.unfitted().fit(held.candidates(queries), held.hits[queries]), time.perf_counter() - started
 
 
-def validate(
-    held: HeldOut, contest: Contest, item_counts: Longs, seconds: Mapping[str, float]
+def judge(
+    held: HeldOut,
+    splits: list[Split],
+    rankers: Sequence[Ranker],
+    stackers: Sequence[ListStacker],
+    item_counts: Longs,
 ) -> ListValidation:
-    """The leaderboard. Each user counts once, and of equals the first listed is served."""
-    users, owners = np.unique(held.users[contest.judged], return_inverse=True)
-    n_wanted = held.n_wanted[contest.judged]
+    """The leaderboard, without the rankers' seconds. Each user counts once, and of equals the first wins.
 
-    def by_user(values: Doubles) -> Doubles:
-        return np.asarray(np.bincount(owners, values) / np.bincount(owners), np.float64)
+    Stackers take part only if every split has something to teach them.
+    """
+    judged = np.concatenate([np.zeros(0, np.int64), *(split.judged for split in splits)])
+    entrants = [
+        Entrant(ranker.label, "ranker", held.lists[judged, number], held.list_hits[judged, number])
+        for number, ranker in enumerate(rankers)
+    ]
+    if splits and all(split.fit.any() for split in splits):
+        # Stackers are listed simplest first, so the slow ones start first.
+        entrants += parallel_map(lambda stacker: _enter(stacker, held, splits), stackers[::-1])[::-1]
+    users, owners = np.unique(held.users[judged], return_inverse=True)
+
+    def by_user(hits: Mask) -> list[Doubles]:
+        scores = score_lists(hits, held.n_wanted[judged])
+        return [np.bincount(owners, values) / np.bincount(owners) for values in (scores.ndcg, scores.recall)]
 
     def mean(values: Doubles) -> float:
-        return float(by_user(values).sum() / max(len(users), 1))
+        return float(values.sum() / max(len(users), 1))
 
-    scores = {name: score_lists(lists.hits, n_wanted) for name, lists in contest.lists.items()}
-    names = sorted(scores, key=lambda name: -mean(scores[name].ndcg))
-    served, best_ranker = names[0], next(name for name in names if name not in contest.stackers)
+    figures = {entrant.name: by_user(entrant.hits) for entrant in entrants}
+    entrants.sort(key=lambda entrant: -mean(figures[entrant.name][0]))
+    served, best_ranker = entrants[0], next(entrant for entrant in entrants if entrant.role == "ranker")
     entries = [
         {
-            "name": name,
-            "role": "stacker" if name in contest.stackers else "ranker",
-            "ndcg": mean(scores[name].ndcg),
-            "recall": mean(scores[name].recall),
-            "coverage": coverage(contest.lists[name].items, item_counts),
-            "seconds": float(seconds[name]),
-            "used": name == served or (served in contest.stackers and name not in contest.stackers),
+            "name": entrant.name,
+            "role": entrant.role,
+            "ndcg": mean(figures[entrant.name][0]),
+            "recall": mean(figures[entrant.name][1]),
+            "coverage": coverage(entrant.items, item_counts),
+            "seconds": entrant.seconds,
+            "used": entrant is served or (served.role, entrant.role) == ("stacker", "ranker"),
         }
-        for name in names
+        for entrant in entrants
     ]
-    drawn = score_lists(held.hits[contest.judged], n_wanted)
     return ListValidation(
         entries=entries,
-        served=served,
-        best_ranker=best_ranker,
-        candidate_recall=mean(drawn.recall),
+        served=served.name,
+        best_ranker=best_ranker.name,
+        candidate_recall=mean(by_user(held.hits[judged])[1]),
         users=users,
-        served_ndcg=by_user(scores[served].ndcg),
-        best_ranker_ndcg=by_user(scores[best_ranker].ndcg),
+        served_ndcg=figures[served.name][0],
+        best_ranker_ndcg=figures[best_ranker.name][0],
     )
+
+
+def _enter(stacker: ListStacker, held: HeldOut, splits: list[Split]) -> Entrant:
+    lists, hits, seconds = [], [], 0.0
+    for split in splits:
+        fitted, taken = fit_stacker(stacker, held, split.fit)
+        seconds += taken
+        for start, stop in even_blocks(len(split.judged), 256):
+            queries = split.judged[start:stop]
+            lists.append(stacked(fitted, held.candidates(queries), TOP).items)
+            found = np.where(held.hits[queries], held.items[queries], -1)
+            hits.append((lists[-1][:, :, None] == found[:, None, :]).any(axis=2))
+    return Entrant(stacker.label, "stacker", np.concatenate(lists), np.concatenate(hits), seconds)

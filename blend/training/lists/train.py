@@ -4,21 +4,16 @@ from collections import Counter
 
 import numpy as np
 
-from base_models import Events, Ranker
-from base_models.core.arrays import Doubles, Longs
-from base_models.core.errors import BlendError
-from base_models.core.threads import serial_blas
+from base_models.core import BlendError, Doubles, Events, Longs, Ranker, derive_seed, serial_blas
 from blend.ensemble import ListEnsemble, ListValidation
 from blend.ensemble.candidates import common_attributes
 from blend.progress import Progress
 from blend.runners import Runner
-from blend.stackers.gbdt import missing_trees
-from blend.stackers.list_stackers import LambdaRank, ListStacker
 from blend.storage.cache import JobCache
 from blend.training.dispatch import Dispatcher
 from blend.training.jobs import Job, Workload, fitted_ranker, seconds_by_model
 from blend.training.lists.held_out import FittedFold, HeldOut, join
-from blend.training.lists.judging import N_PARTS, fit_stackers, validate
+from blend.training.lists.judging import N_PARTS, fit_stacker, judge, split_users
 from blend.training.lists.presets import default_rankers
 from blend.training.lists.queries import make_queries
 from blend.training.recipe import Recipe
@@ -33,7 +28,12 @@ def train_lists(
         BlendError: There are too few events, or the validation scheme or every ranker needs dates.
     """
     recipe = recipe.unfitted(rankers=recipe.rankers or default_rankers(events)).named_apart()
-    rankers, stackers = _usable_rankers(recipe, events, progress), _usable_stackers(recipe, seed, progress)
+    rankers = _usable_rankers(recipe, events, progress)
+    stackers = [
+        stacker.unfitted(random_state=derive_seed(seed, stacker.label, stacker.random_state))
+        for stacker in recipe.list_stackers
+        if stacker.usable(progress.say)
+    ]
     folds, queries = make_queries(events, recipe, seed)
     progress.say(f"Validation: {sum(map(len, queries)):,} lists to find in {len(folds)} fold(s).")
     dispatcher = Dispatcher(Workload(events, folds, seed), runner, cache, progress)
@@ -46,15 +46,17 @@ def train_lists(
             held, shares = _draw(fitted, parts, attributes)
         del by_fold, fitted
         with progress.bar("Stackers"):
-            names, forward = [ranker.label for ranker in rankers], recipe.validation == "future"
-            contest = fit_stackers(held, parts[held.users], names, stackers, forward)
-            validation = validate(held, contest, events.item_counts, seconds + contest.seconds)
+            splits = split_users(held, parts[held.users], forward=recipe.validation == "future")
+            validation = judge(held, splits, rankers, stackers, events.item_counts)
+            winner = next((stacker for stacker in stackers if stacker.label == validation.served), None)
+            stacker, stacker_seconds = fit_stacker(winner, held, held.useful) if winner else (None, 0.0)
         del held
-        stacker = contest.stackers.get(validation.served)
         needed = [ranker for ranker in rankers if stacker or ranker.label == validation.served]
-        (final,), seconds = _fit(dispatcher, needed, [None], "Final fit")
+        (final,), final_seconds = _fit(dispatcher, needed, [None], "Final fit")
     for entry in validation.entries:
-        entry["seconds"] += seconds[entry["name"]]
+        entry["seconds"] += (seconds + final_seconds + Counter({validation.served: stacker_seconds}))[
+            entry["name"]
+        ]
     stack = {"stacker": stacker, "shares": shares.tolist(), "attributes": attributes} if stacker else {}
     return ListEnsemble(events=events, rankers=final).unfitted(**stack), validation
 
@@ -66,14 +68,6 @@ def _usable_rankers(recipe: Recipe, events: Events, progress: Progress) -> list[
             raise BlendError(f"{left_out}: these events have no order in time. Add another ranker.")
         progress.say(f"Leaving out {left_out}, since the events have no order in time.")
     return usable
-
-
-def _usable_stackers(recipe: Recipe, seed: int, progress: Progress) -> list[ListStacker]:
-    stackers = recipe.list_stackers
-    if any(isinstance(stacker, LambdaRank) for stacker in stackers) and (advice := missing_trees()):
-        progress.say(advice)
-        stackers = [stacker for stacker in stackers if not isinstance(stacker, LambdaRank)]
-    return [stacker.unfitted(random_state=seed + stacker.random_state) for stacker in stackers]
 
 
 def _fit(
