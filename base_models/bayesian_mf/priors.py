@@ -31,17 +31,23 @@ class Features(NamedTuple):
 
     @classmethod
     def of(cls, ratings: Ratings, side: int) -> list[Self]:
-        """A constant, the implicit sets and the attributes, of the rated users (side 0) or items (side 1)."""
+        """A constant, the rated sets, the attributes and any unrated sets, of users (side 0) or items (1)."""
         layouts, attributes = Layout.both(ratings), (ratings.user_features, ratings.item_features)[side]
         counts, other = layouts[side].counts, layouts[1 - side]
         rated, none = (counts > 0).astype(np.float32), np.empty(0, np.float32)
         set_scales = (rated / np.maximum(counts, 1) ** _SET_POWER).astype(np.float32)
         table = csc_array((len(counts), 0) if attributes is None else attributes, dtype=np.float32)
-        return [
+        blocks = [
             cls(np.array([0, len(counts)]), np.arange(len(counts), dtype=np.int32), none, rated),
             cls(other.starts, other.others, none, set_scales),
             cls(table.indptr.astype(np.int64), table.indices.astype(np.int32), table.data, rated),
         ]
+        if ratings.unrated is not None:
+            seen = csc_array(ratings.unrated.T if side else ratings.unrated)
+            sizes = np.maximum(np.bincount(seen.indices, minlength=len(counts)), 1)
+            scales = (rated / sizes**_SET_POWER).astype(np.float32)
+            blocks.append(cls(seen.indptr.astype(np.int64), seen.indices.astype(np.int32), none, scales))
+        return blocks
 
     def times(self, loadings: Floats) -> Floats:
         """The matrix product. Columns beyond the rows of `loadings` count for nothing."""

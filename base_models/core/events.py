@@ -71,10 +71,10 @@ class Events(Ratings):
         n_users, n_items = max(self.n_users, new.n_users), max(self.n_items, new.n_items)
         return replace(
             self._combine(Pairs(users, items, times), values, counts, len(self), n_users, n_items),
-            user_features=padded_features(
+            user_features=padded(
                 self.user_features if new.user_features is None else new.user_features, n_users
             ),
-            item_features=padded_features(
+            item_features=padded(
                 self.item_features if new.item_features is None else new.item_features, n_items
             ),
         )
@@ -136,11 +136,11 @@ def top_quarter(low: float, high: float) -> float:
     return low + 0.75 * (high - low)
 
 
-def padded_features(features: csr_array | None, n_rows: int) -> csr_array | None:
-    """A copy with empty rows for the codes that were added."""
+def padded(features: csr_array | None, n_rows: int, n_columns: int = 0) -> csr_array | None:
+    """A copy with empty rows, and perhaps columns, for the codes that were added."""
     if features is not None:
         features = features.copy()
-        features.resize(n_rows, features.shape[1])
+        features.resize(n_rows, n_columns or features.shape[1])
     return features
 
 

@@ -80,6 +80,7 @@ class Ratings:
         values: Each row's rating, as float32.
         n_users, n_items: The numbers of codes, `UNKNOWN` included. A code may have no rating.
         user_features, item_features: Optional sparse matrices of attributes, with a row for each code.
+        unrated: An optional sparse matrix of users by items, which marks pairs that occurred with no rating.
     """
 
     users: Codes
@@ -90,6 +91,7 @@ class Ratings:
     n_items: int
     user_features: csr_array | None = None
     item_features: csr_array | None = None
+    unrated: csr_array | None = None
 
     @classmethod
     def build(cls, pairs: Pairs, values: ArrayLike, n_users: int, n_items: int) -> Self:

@@ -35,7 +35,7 @@ from blend.tables import Columns, RatingTable, Source, read_ratings, write_table
 from blend.tables.columns import AUTOMATIC
 from blend.tables.forking import require_working_polars
 from blend.tables.id_lists import Ids
-from blend.training.dataset import with_attributes
+from blend.training.dataset import with_attributes, with_implicit_feedback
 from blend.training.dispatch import Dispatcher
 from blend.training.folds import Fold
 from blend.training.jobs import Workload
@@ -353,6 +353,7 @@ class Blend(Request, Estimator):
                 lists, found = train_lists(table.events, recipe, seed, runner, cache, self._progress)
                 fitted = replace(fitted, lists=lists, list_validation=found)
             if recipe.models:
+                table = with_implicit_feedback(table)
                 folds = recipe.folds(table.ratings, seed) if recipe.stacker else []
                 fitted = train_ratings(
                     fitted, recipe, self._dispatcher(table, folds, runner), joined, deadline

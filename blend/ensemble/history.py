@@ -17,6 +17,7 @@ from base_models.core import (
     kernel,
     offsets,
 )
+from base_models.core.events import padded
 
 _FEWEST_LAST = 5
 _SLIP = 30 * DAY
@@ -68,7 +69,12 @@ def merge(history: Ratings, new: Ratings) -> tuple[Ratings, Mask]:
     merged = Ratings.build(Pairs(users, items, times), values, new.n_users, new.n_items)
     fresh = np.zeros(len(merged), bool)
     fresh[find_rows(merged, new.pairs.take(wins))] = True
-    return replace(merged, user_features=new.user_features, item_features=new.item_features), fresh
+    return replace(
+        merged,
+        user_features=padded(history.user_features, new.n_users),
+        item_features=padded(history.item_features, new.n_items),
+        unrated=padded(history.unrated, new.n_users, new.n_items),
+    ), fresh
 
 
 @kernel

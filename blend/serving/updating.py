@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from base_models import Events
-from base_models.core.events import padded_features
 from blend.ensemble import Artifact
 from blend.ensemble.history import find_rows
 from blend.tables import RatingTable
@@ -14,13 +13,8 @@ from blend.tables import RatingTable
 def fold_in(artifact: Artifact, table: RatingTable) -> tuple[Artifact, int]:
     """A copy that knows `table`, which `artifact` has read, and how many of its rows were new or changed."""
     ensemble, lists, unrated, n_fresh = artifact.ratings, artifact.lists, artifact.unrated, 0
-    if ensemble and len(new := table.ratings):
-        new = replace(
-            new,
-            user_features=padded_features(ensemble.history.user_features, new.n_users),
-            item_features=padded_features(ensemble.history.item_features, new.n_items),
-        )
-        ensemble, n_fresh = ensemble.updated(new)
+    if ensemble and len(table.ratings):
+        ensemble, n_fresh = ensemble.updated(table.ratings)
     if table.events and lists:
         n_fresh = max(n_fresh, n_events := _count_fresh(lists.events, table.events))
         lists = lists.updated(table.events) if n_events else lists

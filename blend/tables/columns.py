@@ -85,7 +85,7 @@ def find_columns(
     With `need_rating` None, a rating column is looked for, but there may be none.
     """
     undated = ignores_time(options, remembered)
-    unrated = str(options.rating or remembered.rating).lower() == NO_COLUMN
+    unrated = str(options.rating or remembered.rating or "").lower() == NO_COLUMN
     roles = [role for role in ROLES if not {"time": undated, "rating": unrated}.get(role)]
     found = {role: _named(chunk, role, name) for role, name in options.given().items() if role in roles}
     if len(set(found.values())) < len(found):

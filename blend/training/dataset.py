@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from base_models.core import BlendError, Pairs
 from blend.ensemble import Artifact
+from blend.ensemble.history import find_rows
 from blend.tables import Attributes, Columns, RatingTable, Source, Vocabulary, read_attributes, read_batches
 
 _LIKE_BATCHES = 8
@@ -41,6 +42,23 @@ def with_attributes(
         if side == "item":
             titles = attributes.titles(vocabulary)
     return table, titles
+
+
+def with_implicit_feedback(table: RatingTable) -> RatingTable:
+    """The table with its unrated pairs beside the ratings, if they outnumber them. Fewer do not help."""
+    ratings, events = table.ratings, table.events
+    if not (len(ratings) and events):
+        return table
+    pairs = events.pairs.take(
+        np.isnan(events.values) & (events.users < ratings.n_users) & (events.items < ratings.n_items)
+    )
+    pairs = pairs.take(find_rows(ratings, pairs) < 0)
+    if len(pairs) < len(ratings):
+        return table
+    cells = np.ones(len(pairs), bool), (pairs.users, pairs.items)
+    return replace(
+        table, ratings=replace(ratings, unrated=csr_array(cells, (ratings.n_users, ratings.n_items)))
+    )
 
 
 def attributes_of(artifact: Artifact) -> tuple[Attributes | None, Attributes | None]:

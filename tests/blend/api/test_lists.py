@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import blend
-from base_models import EASE, Baseline, Popularity, RandomWalk
+from base_models import EASE, Baseline, BayesianMF, Popularity, RandomWalk
 from blend import Blend, BlendError, Recipe
 from blend.stackers import Linear, Softmax
 
@@ -137,6 +137,25 @@ def test_unrated_rows_are_never_recommended_back(generated, task, marker, tmp_pa
             "unknown_user",
             "unknown_item",
         ]
+
+
+def test_many_unrated_events_inform_the_ratings(tmp_path):
+    rng = np.random.default_rng(0)
+    viewed = clubs(600).select("user", "item", rating=None)
+    users, items = np.repeat(np.arange(600), 5), 120 + rng.integers(30, size=3000)
+    liked = users % 3 == items % 3
+    rated = pl.DataFrame({"user": users, "item": items, "rating": 2 + 2 * liked + rng.normal(0, 0.3, 3000)})
+    seen = pl.DataFrame({"user": range(1000, 1120), "item": range(120), "rating": 3.0})
+    train, test = pl.concat([rated.gather_every(5), rated.gather_every(5, 1), seen]), rated.gather_every(5, 2)
+    plain, informed = (
+        Blend([BayesianMF(n_epochs=60)], None).fit(table)
+        for table in (train, pl.concat([train, viewed], how="vertical_relaxed"))
+    )
+    informed.save(tmp_path / "artifact")
+    updated = blend.load(tmp_path / "artifact").update(
+        pl.DataFrame({"user": [7000], "item": [7000], "rating": 3})
+    )
+    assert updated.evaluate(test).rmse < 0.7 * plain.evaluate(test).rmse
 
 
 def test_the_gaps_of_a_full_grid_are_no_events(generated):

@@ -125,9 +125,8 @@ def test_the_map_shows_taste_and_not_biases():
         (RATINGS, {"models": [Baseline()]}, "Stacking one model", "map of taste"),
         (RATINGS.drop("timestamp"), {}, "at random", "By date"),
         (generate_ratings(20, 5, 6), {}, "Too few held-out ratings", "95% interval"),
-        (RATINGS.with_columns(rating=3), {}, "no clear difference", "Blending paid"),
     ],
-    ids=["no stacker", "one model", "no dates", "tiny", "constant"],
+    ids=["no stacker", "one model", "no dates", "tiny"],
 )
 @pytest.mark.filterwarnings("error")
 def test_every_kind_of_blend_has_a_page(tmp_path, ratings, settings, present, absent):

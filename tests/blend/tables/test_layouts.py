@@ -177,7 +177,7 @@ def test_named_and_remembered_encoding(tmp_path):
     content = "user,item,rating\n张伟,影片,4\n李娜,电影,5\n"
     path = saved(tmp_path, content.encode("gbk"))
     table = read_ratings(path, Columns(encoding="gbk"))
-    assert set(table.items.texts) == set(read_ids(path, "item", "gbk")) == {"影片", "电影"}
+    assert set(table.items.texts) == set(read_ids(path, "item", table.columns)) == {"影片", "电影"}
     assert read_table(path, "gbk")["user"].to_list() == ["张伟", "李娜"]
     people = saved(tmp_path, "id,age\n张伟,30\n李娜,40\n".encode("gbk"), "people.csv")
     assert set(read_attributes(people, "gbk").ids) == {"张伟", "李娜"}
