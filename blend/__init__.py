@@ -1,4 +1,4 @@
-"""Predict ratings with a stacked blend of collaborative filtering models."""
+"""Predict ratings and make top-N lists with a stacked blend of collaborative filtering models."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

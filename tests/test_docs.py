@@ -58,6 +58,11 @@ def test_example_recipes_are_valid():
         assert len(read_recipe(path).models) > 1
 
 
+def test_the_example_recipe_of_lists_is_valid():
+    Path("example.toml").write_text(blocks(ROOT / "docs/lists.md", "toml")[0])
+    assert [ranker.label for ranker in read_recipe("example.toml").rankers] == ["Popularity", "neighbours"]
+
+
 def test_a_users_own_model_is_scored_through_its_entry_point():
     page = ROOT / "docs/own-model.md"
     (model_code, training_code), (declaration,) = blocks(page, "python"), blocks(page, "toml")

@@ -17,6 +17,7 @@ from blend.stackers.stacker import CrossValidation, Stacker, cross_validate
 _COMBINED = "combined"
 _CLEAR_GAIN = 2.0  # Standard errors.
 _LEAST_GAIN = 1e-4  # As a share of the error.
+_LARGE_GAIN = 0.005  # Likewise. On few rows such a gain cannot be proved, but it is still the better bet.
 _MIN_WEIGHT = 0.08  # A member with less is not worth its scoring time.
 
 
@@ -88,8 +89,8 @@ class Combined(Stacker, kind=_COMBINED):
 class Auto(Combined, kind="auto"):
     """Tries `stackers`, simplest first, and then their combination, on rows that they did not fit.
 
-    One replaces the choice so far only if it gains two standard errors, counted over users and, after a cut
-    in time, also over items.
+    One replaces the choice so far if it gains 0.5%, or else two standard errors, counted over users and,
+    after a cut in time, also over items.
     """
 
     def _choose(self, predictions: dict[str, Doubles], judged: OutOfFold) -> str:
@@ -100,7 +101,8 @@ class Auto(Combined, kind="auto"):
             gains = [
                 gain_in_standard_errors(losses[rival], losses[chosen], each) for each in judged.groupings
             ]
-            if min(gains) > _CLEAR_GAIN and errors[rival] < (1 - _LEAST_GAIN) * errors[chosen]:
+            needed = _LEAST_GAIN if min(gains) > _CLEAR_GAIN else _LARGE_GAIN
+            if errors[rival] < (1 - needed) * errors[chosen]:
                 chosen = rival
         return chosen
 

@@ -110,8 +110,8 @@ def find_columns(
     needed = ROLES[: 3 if need_rating else 2]
     for role in needed:
         if role not in found:
-            narrow = chunk.frame.width < len(needed) and role != "rating"
-            cure = _SPLIT if narrow else f"Name it with --{role}."
+            narrow = chunk.frame.width < (2 if need_rating is False else 3) and role != "rating"
+            cure = f"Name it with --{role}. {_SPLIT * narrow}".strip()
             names = ", ".join(chunk.frame.columns[:30])[:500]
             raise BlendError(f"Found no {role} column in {chunk.origin}, which has: {names}. {cure}")
     return found

@@ -104,7 +104,7 @@ def test_help_loads_no_numerical_library():
 
 def test_the_demo_says_that_its_ratings_are_generated(command):
     status, out, err = command("demo", "--json")
-    assert (status, "generated" in err) == (0, True)
+    assert (status, "generated" in err, "The list for one user" in err) == (0, True, True)
     assert json.loads(out)["rmse"] < 1
 
 
