@@ -51,6 +51,13 @@ def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
     assert model.update([(999, 1, 5)]).recommend([999], 3).height == 3
 
 
+def test_a_format_1_blend_refits_with_its_recipe(tmp_path, generated):
+    shutil.unpack_archive(RELEASED / "format-1-future-own-model.zip", tmp_path)
+    model = blend.load(tmp_path / "artifact")
+    recipe = model.fitted.recipe
+    assert model.fit(generated[0]).fitted.recipe == recipe
+
+
 def test_a_stack_opens_and_predicts_the_same(tmp_path):
     shutil.unpack_archive(RELEASED / "stack-format-1.zip", tmp_path)
     expected = pl.read_parquet(tmp_path / "scores.parquet").sort("id")

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 import blend
-from base_models import Baseline, BiasedMF, ItemKNN, Pairs
+from base_models import Baseline, BiasedMF, ItemKNN, Pairs, Popularity, RandomWalk
 from base_models.core.products import Quantised
 from blend.cli import app
 from blend.ensemble import Ensemble
@@ -201,6 +201,14 @@ def test_a_cluster_gives_the_same_lists(model, cluster, monkeypatch):  # noqa: F
     n_tasks = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert len(n_tasks) == 2
     assert all(n_tasks.values())
+
+
+def test_a_cluster_trains_and_serves_the_same_stacked_lists(cluster):  # noqa: F811
+    local, remote = (
+        blend.Blend(stacker="softmax", rankers=[Popularity(), RandomWalk()], scheduler=where, cache=False)
+        for where in (None, cluster.address)
+    )
+    assert_frame_equal(remote.fit(RATINGS[:5000]).recommend(), local.fit(RATINGS[:5000]).recommend())
 
 
 def test_the_command_writes_lists_but_never_over_an_input(model, tmp_path):
