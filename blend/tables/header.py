@@ -1,6 +1,7 @@
 """Finding where a table starts among the first rows of a text file or a sheet."""
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_high
@@ -67,7 +68,8 @@ def find_start(rows: Sequence[Row], expected: Expected, origin: str) -> Start:
     """Pass over titles and comments, and tell a header from data. Some row must be filled."""
     position = named_header(rows, expected)
     if position is not None:
-        return Start(position + 1, distinct_names(rows[position]), headed=True)
+        skip = position + 1 + any(map(_is_rule, rows[position + 1 : position + 2]))
+        return Start(skip, distinct_names(rows[position]), headed=True)
     usual = median_high(len(cells) for row in rows if (cells := filled(row)))
     position = next((n for n, row in enumerate(rows) if not _is_title(row, usual)), 0)
     first, body = rows[position], rows[position + 1 :]
@@ -85,6 +87,11 @@ def _is_title(row: Row, usual_width: int) -> bool:
     if len(cells) == 1:
         return usual_width > 1 and not is_value(cells[0])
     return len(row) < usual_width and not any(map(is_value, cells))
+
+
+def _is_rule(row: Row) -> bool:
+    """Whether a row is only punctuation, like the dashes that SQL tools put under a header."""
+    return bool(filled(row)) and not "".join(row).strip(string.punctuation + " ")
 
 
 def _numbers_the_columns(first: Row, body: Sequence[Row], origin: str) -> bool:

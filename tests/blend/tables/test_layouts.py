@@ -229,3 +229,11 @@ def test_small_files_that_unpack_to_too_much(tmp_path, monkeypatch):
     ]:
         with pytest.raises(BlendError, match=message):
             read_ratings(saved(tmp_path, gzip.compress(content, 1)))
+
+
+@pytest.mark.parametrize("rule", ["-,-", "------,------", "====,"])
+def test_dashes_under_the_header_are_no_event(tmp_path, rule):
+    path = tmp_path / "views.csv"
+    path.write_text(f"user,item\n{rule}\n🙂,🍕\nann,tea\n", encoding="utf-8")
+    table = read_ratings(path, events="unrated")
+    assert sorted(table.users.decode(table.rows.users)) == ["ann", "🙂"]
