@@ -37,7 +37,7 @@ def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
     assert_scores_as_saved(model, tmp_path)
     if (lists := tmp_path / "lists.parquet").exists():
         assert_frame_equal(
-            model.recommend(range(1, 6), 3, rank="rating"), pl.read_parquet(lists), abs_tol=1e-4
+            model.recommend(range(1, 6), 3, rank="rating").drop("score"), pl.read_parquet(lists), abs_tol=1e-4
         )
     model.save(tmp_path / "again")
     assert_scores_as_saved(blend.load(tmp_path / "again"), tmp_path)
@@ -49,6 +49,13 @@ def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
             in model._repr_html_()
         )
     assert model.update([(999, 1, 5)]).recommend([999], 3).height == 3
+
+
+def test_a_format_1_blend_refits_with_its_recipe(tmp_path, generated):
+    shutil.unpack_archive(RELEASED / "format-1-future-own-model.zip", tmp_path)
+    model = blend.load(tmp_path / "artifact")
+    recipe = model.fitted.recipe
+    assert model.fit(generated[0]).fitted.recipe == recipe
 
 
 def test_a_stack_opens_and_predicts_the_same(tmp_path):

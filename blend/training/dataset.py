@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from base_models.core import BlendError, Pairs
 from blend.ensemble import Artifact
+from blend.ensemble.history import find_rows
 from blend.tables import Attributes, Columns, RatingTable, Source, Vocabulary, read_attributes, read_batches
 
 _LIKE_BATCHES = 8
@@ -34,10 +35,30 @@ def with_attributes(
             )
         vocabulary = known.extended(attributes.ids)
         changes = {f"n_{side}s": len(vocabulary), f"{side}_features": attributes.matrix(vocabulary)}
-        table = replace(table, ratings=replace(table.ratings, **changes), **{f"{side}s": vocabulary})
+        events = table.events and replace(table.events, **changes)
+        table = replace(
+            table, ratings=replace(table.ratings, **changes), events=events, **{f"{side}s": vocabulary}
+        )
         if side == "item":
             titles = attributes.titles(vocabulary)
     return table, titles
+
+
+def with_implicit_feedback(table: RatingTable) -> RatingTable:
+    """The table with its unrated pairs beside the ratings, if they outnumber them. Fewer do not help."""
+    ratings, events = table.ratings, table.events
+    if not (len(ratings) and events):
+        return table
+    pairs = events.pairs.take(
+        np.isnan(events.values) & (events.users < ratings.n_users) & (events.items < ratings.n_items)
+    )
+    pairs = pairs.take(find_rows(ratings, pairs) < 0)
+    if len(pairs) < len(ratings):
+        return table
+    cells = np.ones(len(pairs), bool), (pairs.users, pairs.items)
+    return replace(
+        table, ratings=replace(ratings, unrated=csr_array(cells, (ratings.n_users, ratings.n_items)))
+    )
 
 
 def attributes_of(artifact: Artifact) -> tuple[Attributes | None, Attributes | None]:
@@ -49,7 +70,7 @@ def attributes_of(artifact: Artifact) -> tuple[Attributes | None, Attributes | N
         codes = np.arange(1, len(titles)) if titles else np.flatnonzero(np.diff(features.indptr))
         return Attributes(known.decode(codes), [], features[codes], pl.Series(titles[1:]) if titles else None)
 
-    history = artifact.ensemble.history
+    history = artifact.history
     users = of(artifact.users, history.user_features, None)
     return users, of(artifact.items, history.item_features, artifact.item_titles)
 

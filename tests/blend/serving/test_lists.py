@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 import blend
-from base_models import Baseline, BiasedMF, ItemKNN, Pairs
+from base_models import Baseline, BiasedMF, ItemKNN, Pairs, Popularity, RandomWalk
 from base_models.core.products import Quantised
 from blend.cli import app
 from blend.ensemble import Ensemble
@@ -50,7 +50,7 @@ def test_lists_hold_nearly_all_of_the_best_for_a_fraction_of_the_scoring(model, 
 def test_lists_are_full_unrated_and_show_the_scores(model, rank):
     lists = model.recommend(n=5, rank=rank, min_support=1)
     n_unrated = 500 - np.bincount(RATINGS["user"])[1:]
-    assert lists.columns == ["user", "item", "rank", "prediction"]
+    assert lists.columns == ["user", "item", "rank", "prediction", "score"]
     assert lists["rank"].to_list() == [place + 1 for left in n_unrated for place in range(min(5, left))]
     assert lists.join(RATINGS, on=["user", "item"]).is_empty()
     assert not lists.select("user", "item").is_duplicated().any()
@@ -201,6 +201,14 @@ def test_a_cluster_gives_the_same_lists(model, cluster, monkeypatch):  # noqa: F
     n_tasks = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert len(n_tasks) == 2
     assert all(n_tasks.values())
+
+
+def test_a_cluster_trains_and_serves_the_same_stacked_lists(cluster):  # noqa: F811
+    local, remote = (
+        blend.Blend(stacker="softmax", rankers=[Popularity(), RandomWalk()], scheduler=where, cache=False)
+        for where in (None, cluster.address)
+    )
+    assert_frame_equal(remote.fit(RATINGS[:5000]).recommend(), local.fit(RATINGS[:5000]).recommend())
 
 
 def test_the_command_writes_lists_but_never_over_an_input(model, tmp_path):
