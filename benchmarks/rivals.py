@@ -1,4 +1,7 @@
-"""The peers at their best known settings. Each takes pandas tables with raw ids, and returns predictions."""
+"""The peers at their best known settings. Each takes pandas tables with raw ids, and returns predictions.
+
+The peers of rankers take a matrix of users by items instead, and return the lists of `users`.
+"""
 
 import numpy as np
 import pandas as pd
@@ -80,3 +83,15 @@ def myfm_flipped(train, test, rank=32, n_sweeps=200):
         fit_days, targets, fit_relations, n_iter=n_sweeps, n_kept_samples=n_sweeps - 5, group_shapes=groups
     )
     return mean + deviation * model.predict(*design(slice(n, None)))
+
+
+def implicit_als(seen, users, n):
+    from implicit.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    regularization, alpha = (60, 3) if seen.nnz > 0.01 * np.prod(seen.shape) else (30, 20)
+    seen = sparse.csr_matrix(seen)
+    with threadpool_limits(1, user_api="blas"):
+        model = AlternatingLeastSquares(128, regularization, alpha, iterations=15, random_state=0)
+        model.fit(seen, show_progress=False)
+    return model.recommend(users, seen[users], N=n)[0]

@@ -15,8 +15,11 @@ from base_models.factors.biased_mf import BiasedMF
 from base_models.factors.model import count_penalty
 from base_models.factors.ridge import Side, solve_rows
 from base_models.rankers.propensity import CHANCE_WEIGHT, Propensity
+from base_models.rankers.samples import sample_users
 
+_MOST_EVENTS = 20_000_000
 _FOLD_IN_STEPS = 3
+_FACTOR_SIZE = 0.15
 
 
 class Likely(Ranker):
@@ -39,8 +42,9 @@ class Likely(Ranker):
         chance = Propensity.of(events)
         self.projection_, self.picks_, self.prior_ = chance.projection, tuple(chance.items), chance.prior
         self.scale_ = None
-        if events.rating_range:
-            ratings = events.ratings()
+        sample = events.subset(sample_users(events, _MOST_EVENTS, self.random_state)[events.users])
+        if sample.rating_range:
+            ratings = sample.ratings()
             self.scale_ = float(ratings.values.mean(dtype=np.float64)), float(ratings.values.std())
             model = self._model().fit(ratings.with_values(self._standardised(ratings.values)))
             self.item_factors_, self.item_bias_ = (
@@ -75,7 +79,7 @@ class Likely(Ranker):
             Side(self.item_factors_, self.item_bias_),
             count_penalty(rated.lengths, self.mean_count_).scaled(self.reg_),
             _FOLD_IN_STEPS,
-            unit=0.15,
+            unit=_FACTOR_SIZE,
         )
         return users
 
@@ -87,8 +91,8 @@ class Likely(Ranker):
         return BiasedMF(n_factors=self.n_factors, n_epochs=self.n_epochs, random_state=self.random_state)
 
     def cost(self, events: Events) -> Cost:
-        seconds, memory = self._model().cost(events) if events.rating_range else (0, 0)
+        n_events = min(len(events), _MOST_EVENTS)
         return Cost(
-            seconds + 5e-7 * min(len(events), 5_000_000) + 2e-5 * events.n_items,
-            (memory and memory + 45.0 * len(events)) + 3000.0 * events.n_items,
+            seconds=(2e-7 + 1.5e-8 * self.n_epochs) * n_events + 2e-5 * events.n_items,
+            memory=90.0 * n_events + 3000.0 * events.n_items,
         )

@@ -12,23 +12,28 @@ _PADDING_LOGIT = np.float32(-1e4)
 
 
 class Squash(Component, kind="_Squash"):
-    """Standardises asinh(feature / its typical size), since features have long tails."""
+    """Standardises the signed log(1 + |feature / its typical size|), since features have long tails."""
 
     def fit(self, candidates: Candidates) -> Self:
         items, features = candidates.take(slice(None, None, len(candidates.items) // _SAMPLE_QUERIES + 1))
         rows = features[items != UNKNOWN]
         sizes = np.abs(rows).mean(axis=0)
-        self.scales_ = 2 / np.where(sizes > 1e-20, sizes, np.inf).astype(np.float32)
-        squashed = np.arcsinh(rows * self.scales_)
+        self.scales_ = 4 / np.where(sizes > 1e-20, sizes, np.inf).astype(np.float32)
+        squashed = self._logs(rows)
         self.means_, self.deviations_ = squashed.mean(axis=0), squashed.std(axis=0) + np.float32(0.05)
         return self
 
     def __call__(self, features: Floats) -> Floats:
-        squashed = features * self.scales_
-        np.arcsinh(squashed, out=squashed)
+        squashed = self._logs(features)
         squashed -= self.means_
         squashed /= self.deviations_
         return np.asarray(squashed, np.float32)
+
+    def _logs(self, features: Floats) -> Floats:
+        sizes = np.abs(features)
+        sizes *= self.scales_
+        sizes += 1
+        return np.asarray(np.copysign(np.log(sizes, out=sizes), features, out=sizes))
 
 
 def softmax_targets(hits: Mask) -> Floats:

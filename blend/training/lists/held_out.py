@@ -15,6 +15,8 @@ from blend.training.lists.queries import Queries
 
 Answer = TypeVar("Answer")
 
+N_PARTS = 3
+"""Users fall into so many parts at random. A stacker is judged on one part after fitting the others."""
 _SHARE_QUERIES = 500
 _SHARE_DEPTH = 30
 
@@ -42,17 +44,6 @@ class HeldOut(NamedTuple):
         return Candidates(self.items[queries], self.features[queries])
 
 
-def join(blocks: list[HeldOut], n_rankers: int) -> HeldOut:
-    """The blocks' queries together. There may be none."""
-    if blocks:
-        return HeldOut(*map(np.concatenate, zip(*blocks, strict=True)))
-    codes, numbers = np.zeros(0, np.int32), np.zeros(0, np.int64)
-    lists, items = codes.reshape(0, n_rankers, TOP), codes.reshape(0, N_CANDIDATES)
-    return HeldOut(
-        codes, numbers, codes > 0, numbers, lists, lists > 0, items, items.astype(np.float32), items > 0
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class FittedFold:
     """One fold's rankers, and the queries that were held out of them."""
@@ -77,14 +68,14 @@ class FittedFold:
         return np.asarray(recalls / recalls.sum())
 
     def ask(self, among: Mask, shares: Doubles, attributes: list[Longs]) -> list[HeldOut]:
-        """Lists and labelled candidates for the queries `among`, a block at a time."""
+        """Lists and labelled candidates for the queries `among`, if they are judged or useful."""
 
         def answer(rows: Longs) -> HeldOut:
             rankings = Rankings.of(self.rankers, self.queries.histories(rows))
             allowed, wanted = rankings.unseen & self._known, self.queries.wanted[rows]
             lists = np.stack(rankings.best(allowed, [TOP] * len(self.rankers)), axis=1)
             candidates = rankings.stacked().candidates(allowed, shares, N_CANDIDATES, attributes)
-            return HeldOut(
+            held = HeldOut(
                 self.queries.users[rows],
                 np.full(len(rows), self.number),
                 self.queries.final[rows],
@@ -94,6 +85,7 @@ class FittedFold:
                 *candidates,
                 find_hits(candidates.items, wanted),
             )
+            return HeldOut(*(column[held.final | held.useful] for column in held))
 
         return self._by_blocks(answer, np.flatnonzero(among))
 
@@ -111,3 +103,29 @@ class FittedFold:
     def _by_blocks(self, work: Callable[[Longs], Answer], rows: Longs) -> list[Answer]:
         blocks = history_blocks(len(rows), self.queries.timelines.n_items)
         return parallel_map(work, [rows[start:stop] for start, stop in blocks])
+
+
+def draw_candidates(
+    folds: list[FittedFold], parts: Longs, attributes: list[Longs]
+) -> tuple[HeldOut, Doubles]:
+    """Every query's candidates, and the rankers' shares for serving.
+
+    A part's shares are measured on the next part, so that no event has a say in its own candidates.
+    """
+    blocks, all_shares = [], []
+    for part in range(N_PARTS):
+        all_shares.append(folds[0].shares(parts[folds[0].queries.users] == (part + 1) % N_PARTS))
+        for fold in folds:
+            blocks += fold.ask(parts[fold.queries.users] == part, all_shares[-1], attributes)
+    return _join(blocks, len(folds[0].rankers)), np.mean(all_shares, axis=0)
+
+
+def _join(blocks: list[HeldOut], n_rankers: int) -> HeldOut:
+    """The blocks' queries together. There may be none."""
+    if blocks:
+        return HeldOut(*map(np.concatenate, zip(*blocks, strict=True)))
+    codes, numbers = np.zeros(0, np.int32), np.zeros(0, np.int64)
+    lists, items = codes.reshape(0, n_rankers, TOP), codes.reshape(0, N_CANDIDATES)
+    return HeldOut(
+        codes, numbers, codes > 0, numbers, lists, lists > 0, items, items.astype(np.float32), items > 0
+    )

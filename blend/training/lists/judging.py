@@ -12,10 +12,8 @@ from blend.ensemble.candidates import TOP
 from blend.ensemble.list_ensemble import stacked
 from blend.stackers import ListStacker
 from blend.stackers.list_metrics import coverage, score_lists
-from blend.training.lists.held_out import HeldOut
+from blend.training.lists.held_out import N_PARTS, HeldOut
 
-N_PARTS = 3
-"""Users fall into so many parts at random. A stacker is judged on one part after fitting the others."""
 _ENOUGH_JUDGED = 1500
 
 
@@ -37,8 +35,8 @@ class Entrant(NamedTuple):
 def split_users(held: HeldOut, parts: Longs, by_period: bool) -> list[Split]:
     """As many splits as it takes to judge enough queries, given each query's part.
 
-    With `by_period`, each part is judged in a fold of its own, which the stacker does not fit either: it would
-    learn which items were about to be popular. Periods differ widely, so all of them are judged.
+    With `by_period`, each part is judged in a fold of its own. The stacker does not fit that fold either, or
+    it would learn which items were about to be popular. Periods differ widely, so all of them are judged.
     """
     splits: list[Split] = []
     periods = np.unique(held.folds) if by_period else []

@@ -57,14 +57,14 @@ def make_queries(events: Events, recipe: Recipe, seed: int) -> tuple[list[Fold],
     asked: list[Queries] = []
     for fit, held in islice(cuts, _MOST_FOLDS):
         folds.append(Fold(fit, held, held[:0]))
-        asked.append(_ask(events, folds[-1], scheme == "next", room // max(fewest - len(asked), 1), rng))
+        asked.append(ask(events, folds[-1], scheme == "next", room // max(fewest - len(asked), 1), rng))
         room -= len(asked[-1])
         if len(folds) >= fewest and room < len(asked[-1]) / 2:
             break
     return folds, asked
 
 
-def _ask(events: Events, fold: Fold, in_turn: bool, most: int, rng: np.random.Generator) -> Queries:
+def ask(events: Events, fold: Fold, in_turn: bool, most: int, rng: np.random.Generator) -> Queries:
     """The queries of a random sample of users, about `most` of them."""
     is_hit = events.likes(events.values[fold.held])
     users, n_hits = np.unique(events.users[fold.held[is_hit]], return_counts=True)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from base_models.core import BlendError, Doubles, Events, Longs, Ranker, derive_seed, serial_blas
+from base_models.core import BlendError, Events, Ranker, derive_seed, serial_blas
 from blend.ensemble import ListEnsemble, ListValidation
 from blend.ensemble.candidates import common_attributes
 from blend.progress import Progress
@@ -12,8 +12,8 @@ from blend.runners import Runner
 from blend.storage.cache import JobCache
 from blend.training.dispatch import Dispatcher
 from blend.training.jobs import Job, Workload, fitted_ranker, seconds_by_model
-from blend.training.lists.held_out import FittedFold, HeldOut, join
-from blend.training.lists.judging import N_PARTS, fit_stacker, judge, split_users
+from blend.training.lists.held_out import N_PARTS, FittedFold, draw_candidates
+from blend.training.lists.judging import fit_stacker, judge, split_users
 from blend.training.lists.presets import default_rankers
 from blend.training.lists.queries import make_queries
 from blend.training.recipe import Recipe
@@ -43,7 +43,7 @@ def train_lists(
         by_fold, seconds = _fit(dispatcher, rankers, list(range(len(folds))), "Rankers")
         with progress.bar("Candidates"):
             fitted = list(map(FittedFold, range(len(folds)), by_fold, queries))
-            held, shares = _draw(fitted, parts, attributes)
+            held, shares = draw_candidates(fitted, parts, attributes)
         del by_fold, fitted
         with progress.bar("Stackers"):
             splits = split_users(held, parts[held.users], by_period=recipe.validation == "future")
@@ -90,16 +90,3 @@ def _fit(
         for fold in folds
     ]
     return fitted, seconds_by_model(results)
-
-
-def _draw(folds: list[FittedFold], parts: Longs, attributes: list[Longs]) -> tuple[HeldOut, Doubles]:
-    """Every query's candidates, and the rankers' shares for serving.
-
-    A part's shares are measured on the next part, so that no event has a say in its own candidates.
-    """
-    blocks, all_shares = [], []
-    for part in range(N_PARTS):
-        all_shares.append(folds[0].shares(parts[folds[0].queries.users] == (part + 1) % N_PARTS))
-        for fold in folds:
-            blocks += fold.ask(parts[fold.queries.users] == part, all_shares[-1], attributes)
-    return join(blocks, len(folds[0].rankers)), np.mean(all_shares, axis=0)
