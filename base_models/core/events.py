@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.compiled import inlined, kernel
-from base_models.core.grouping import NO_TIME, count_codes, group_rows, offsets
+from base_models.core.grouping import NO_TIME, count_codes, group_rows, offsets, sort_pairs
 from base_models.core.histories import Histories
 from base_models.core.ratings import Pairs, Ratings, checked_values
 from base_models.core.threads import balanced_blocks, run_blocks
@@ -29,7 +29,7 @@ class Events(Ratings):
         users, items, times: As in `Pairs`. A repeated pair has its newest time.
         values: Each pair's newest rating on its own scale, as float32, or NaN if it has none.
         counts: How often each pair occurred, as float32.
-        n_users, n_items, user_features, item_features: As in `Ratings`.
+        n_users, n_items, user_features, item_features, unrated: As in `Ratings`.
     """
 
     counts: Floats = field(kw_only=True)
@@ -145,12 +145,12 @@ def padded(features: csr_array | None, n_rows: int, n_columns: int = 0) -> csr_a
 
 
 @inlined
-def _hash(user: int, item: int) -> np.uint64:
-    """The finaliser of SplitMix64."""
+def _tie(user: int, item: int) -> np.int64:
+    """A hash of the pair by SplitMix64 in the high half, and the item in the low half."""
     bits = (np.uint64(user) << np.uint64(32) | np.uint64(item)) + np.uint64(_TIE_SEED)
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)
+    return np.int64(bits >> np.uint64(33)) << 32 | item
 
 
 @kernel
@@ -167,7 +167,7 @@ def _combine_users(
 ) -> None:
     """Make one row of each pair. Rows from `n_known` on are being merged. Rows left over keep user 0."""
     items, times, values, counts = given
-    met_by, met = np.zeros(n_items, np.int32), np.empty(n_items, np.int32)
+    met_by, met = np.zeros(n_items, np.int32), np.empty(n_items, np.int64)
     newest, rated_at = np.empty(n_items, np.int64), np.empty(n_items, np.int64)
     rating, total = np.empty(n_items, np.float32), np.empty(n_items, np.float32)
     for user in range(start, stop):
@@ -188,8 +188,10 @@ def _combine_users(
             adds = row < n_known or time > newest[item]
             total[item] = total[item] + counts[row] if adds else max(total[item], counts[row])
             newest[item] = max(newest[item], time)
-        order = sorted([(newest[item], _hash(user, item), item) for item in met[:n_met]])
-        for place, (time, _, item) in enumerate(order):
-            row = starts[user] + place
-            users[row], made[0][row], made[1][row] = user, item, time
-            made[2][row], made[3][row] = rating[item], total[item]
+        first = starts[user]
+        for place in range(n_met):
+            made[1][first + place], met[place] = newest[met[place]], _tie(user, met[place])
+        sort_pairs(made[1][first : first + n_met], met[:n_met])
+        for place in range(n_met):
+            row, item = first + place, met[place] & 0xFFFFFFFF
+            users[row], made[0][row], made[2][row], made[3][row] = user, item, rating[item], total[item]

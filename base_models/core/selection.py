@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from base_models.core.arrays import Codes, Floats, Longs, Mask
+from base_models.core.arrays import Codes, Floats, Mask
 from base_models.core.compiled import kernel
+from base_models.core.grouping import sort_pairs
 
 _MAGNITUDE = 0x7FFFFFFF  # The bits of a float32 other than its sign.
 
@@ -16,31 +17,28 @@ def top_k(scores: Floats, allowed: Mask, k: int, tie_order: Codes) -> Codes:
     """
     n_rows, n_columns = scores.shape
     best = np.zeros((n_rows, k), np.int32)
-    places, keys = np.empty(n_columns, np.int64), np.empty(n_columns, np.int64)
+    places, keys, ties = np.empty(n_columns, np.int64), np.empty(n_columns), np.empty(n_columns, np.int64)
     for place, column in enumerate(tie_order):
         places[column] = place
     maxima = np.empty(max(4 * k, n_columns // 32, 64), np.float32)
     for row in range(n_rows):
-        values, bits, is_allowed = scores[row], scores[row].view(np.int32), allowed[row]
-        # The k-th highest of some groups' maxima is a floor that k entries reach, and few more.
+        values, is_allowed = scores[row], allowed[row]
+        # The k-th highest of some groups' maxima is a floor that k entries reach, and usually few more.
         _group_maxima(values, is_allowed, maxima)
-        floor = _kth_highest(maxima, k)
-        n_found, reaching = 0, np.flatnonzero(maxima >= floor)
-        # Many groups at the floor mean many ties, such as zeros, which are quicker to take in order.
-        many_ties = len(reaching) > k + 8
-        for group in np.flatnonzero(maxima > floor) if many_ties else reaching:
+        floor, n_groups = _kth_highest(maxima, k)
+        # Many groups at the floor mean many ties, such as zeros, which are quicker to take in order below.
+        least = np.nextafter(floor, np.float32(np.inf)) if n_groups > k + 8 else floor
+        n_found = 0
+        for group in range(len(maxima)):
+            if maxima[group] < least:
+                continue
             for column in range(group, n_columns, len(maxima)):
-                if (
-                    values[column] >= floor
-                    and is_allowed[column]
-                    and not (many_ties and values[column] == floor)
-                ):
-                    rising = bits[column] if bits[column] >= 0 else -(bits[column] & _MAGNITUDE)
-                    keys[n_found] = -np.int64(rising) << 32 | places[column]
+                if values[column] >= least and is_allowed[column]:
+                    keys[n_found], ties[n_found] = -values[column], places[column]
                     n_found += 1
-        _sort(keys[:n_found])
+        sort_pairs(keys[:n_found], ties[:n_found])
         for rank in range(min(n_found, k)):
-            best[row, rank] = tie_order[keys[rank] & 0xFFFFFFFF]
+            best[row, rank] = tie_order[ties[rank]]
         for column in tie_order:
             if n_found >= k or floor == -np.inf:
                 break
@@ -53,43 +51,29 @@ def top_k(scores: Floats, allowed: Mask, k: int, tie_order: Codes) -> Codes:
 @kernel
 def _group_maxima(values: Floats, allowed: Mask, maxima: Floats) -> None:
     """Group g is the entries g, g + len(maxima) and so on, which lets the loop run on vectors."""
-    lowest = np.float32(-np.inf)
+    zero, lowest = np.float32(0), np.float32(-np.inf)
     maxima[:] = lowest
     for first in range(0, len(values), len(maxima)):
         part, part_allowed = values[first : first + len(maxima)], allowed[first : first + len(maxima)]
         for group in range(len(part)):
             # With `max`, the compiler would choose masked stores, which are three times slower.
-            maxima[group] = np.fmax(
-                maxima[group], part[group] + (np.float32(0) if part_allowed[group] else lowest)
-            )
+            maxima[group] = np.fmax(maxima[group], part[group] + (zero if part_allowed[group] else lowest))
 
 
 @kernel
-def _kth_highest(values: Floats, k: int) -> np.float32:
-    """By bisection on the bits, since counting has no branch to mispredict."""
+def _kth_highest(values: Floats, k: int) -> tuple[np.float32, int]:
+    """That value and how many reach it, by bisection on the bits: counting has no branch to mispredict."""
     bits = values.copy().view(np.int32)
     for position in range(len(bits)):
         bits[position] ^= bits[position] >> 31 & _MAGNITUDE  # Now they rise as the floats do.
-    low, high = -(1 << 31), (1 << 31) - 1
+    low, high, n_reaching = -(1 << 31), (1 << 31) - 1, len(bits)
     while low < high:
-        middle = np.int32((low + high + 1) >> 1)
-        n_reaching = np.int32(0)
+        middle, count = (low + high + 1) >> 1, np.int32(0)
         for position in range(len(bits)):
-            n_reaching = np.int32(n_reaching + np.int32(bits[position] >= middle))
-        low, high = (int(middle), high) if n_reaching >= k else (low, middle - 1)  # type: ignore[assignment]
+            count = np.int32(count + np.int32(bits[position] >= np.int32(middle)))
+        if count >= k:
+            low, n_reaching = middle, np.int64(count).item()
+        else:
+            high = middle - 1
     bits[0] = low ^ (low >> 31 & _MAGNITUDE)
-    return bits.view(np.float32)[0]  # type: ignore[no-any-return]
-
-
-@kernel
-def _sort(keys: Longs) -> None:
-    """Sort distinct keys. For a few, counting the smaller ones is quicker than comparing and swapping."""
-    if len(keys) > 400:
-        keys.sort()
-        return
-    given = keys.copy()
-    for key in given:
-        n_smaller = 0
-        for position in range(len(given)):
-            n_smaller += given[position] < key
-        keys[n_smaller] = key
+    return bits.view(np.float32)[0], n_reaching

@@ -40,6 +40,9 @@ class HeldOut(NamedTuple):
         """The queries with a hit among their candidates. The others teach a stacker nothing."""
         return np.asarray(self.hits.any(axis=1))
 
+    def take(self, queries: Mask) -> "HeldOut":
+        return HeldOut._make(column[queries] for column in self)
+
     def candidates(self, queries: Longs) -> Candidates:
         return Candidates(self.items[queries], self.features[queries])
 
@@ -85,7 +88,7 @@ class FittedFold:
                 *candidates,
                 find_hits(candidates.items, wanted),
             )
-            return HeldOut(*(column[held.final | held.useful] for column in held))
+            return held.take(held.final | held.useful)
 
         return self._by_blocks(answer, np.flatnonzero(among))
 

@@ -39,10 +39,10 @@ def split_users(held: HeldOut, parts: Longs, by_period: bool) -> list[Split]:
     it would learn which items were about to be popular. Periods differ widely, so all of them are judged.
     """
     splits: list[Split] = []
-    periods = np.unique(held.folds) if by_period else []
+    periods = np.unique(held.folds)
     for part in range(N_PARTS):
         fit, judged = held.useful & (parts != part), held.final & (parts == part)
-        if len(periods) > 1:
+        if by_period and len(periods) > 1:
             own = held.folds == periods[part % len(periods)]
             fit, judged = fit & ~own, judged & own
         if judged.any() and (by_period or sum(len(split.judged) for split in splits) < _ENOUGH_JUDGED):
