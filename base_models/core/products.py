@@ -27,6 +27,10 @@ class Quantised(NamedTuple):
         steps = np.where(norms > 0, norms / _NORM, 1).astype(np.float32)
         return cls(np.rint(rows / steps[:, None]), steps)
 
+    def for_scoring(self) -> tuple[Floats, Floats]:
+        """The fields as a plain tuple, which can be saved, laid out to be `other` in a `dot` of few rows."""
+        return np.asfortranarray(self.integers), self.steps
+
     def take(self, rows: Codes) -> "Quantised":
         return Quantised(self.integers[rows], self.steps[rows])
 

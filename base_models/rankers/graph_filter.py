@@ -14,15 +14,15 @@ from base_models.core.ranker import Signals
 from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.samples import sample_histories
 from base_models.rankers.subspace import directions_cost, top_directions
-from base_models.rankers.weights import inverse_power
+from base_models.rankers.weights import history_views, inverse_power
 
 _MOST_EVENTS = 10_000_000
-_USER_DAMPING, _ITEM_DAMPING, _BALANCE = 0.3, 0.45, 0.35
+_USER_DAMPING, _ITEM_DAMPING, _BALANCE = 0.3, 0.4, 0.27
 _N_PASSES = 3
 
 
 class GraphFilter(ItemToItem):
-    """x D_i^-0.35 f(G) D_i^0.35, where G = M'M and M = D_u^-0.3 X D_i^-0.45.
+    """x D_i^-0.27 f(G) D_i^0.27, where G = M'M and M = D_u^-0.3 X D_i^-0.4.
 
     X marks the items of each user, and D_u and D_i hold its row and column sums. f flattens the largest
     eigenvalues of G and leaves the rest, much as `EASE` and the polynomial filters of ChebyCF do (Kim et al.,
@@ -37,9 +37,9 @@ class GraphFilter(ItemToItem):
         name, random_state, stacked: As in `Ranker`.
     """
 
-    n_neighbours: PositiveInt = 400
+    n_neighbours: PositiveInt = 500
     n_factors: PositiveInt = 128
-    power: Annotated[float, Field(ge=0, le=1)] = 0.4
+    power: Annotated[float, Field(ge=0, le=1)] = 0.3
 
     slow_to_fit: ClassVar[bool] = True
 
@@ -60,7 +60,7 @@ class GraphFilter(ItemToItem):
         basis *= (counts > 0)[:, None]
         excess = strengths - strengths[0] ** (1 - self.power) * strengths**self.power
         self.projection_ = basis * before[:, None] * excess
-        self.item_factors_ = tuple(Quantised.of(basis / before[:, None]))
+        self.item_factors_ = Quantised.of(basis / before[:, None]).for_scoring()
 
     def _score(self, histories: Histories) -> Floats:
         themes = Quantised.of(product(histories.matrix(), self.projection_))
@@ -69,10 +69,8 @@ class GraphFilter(ItemToItem):
         return scores
 
     def _signals(self, histories: Histories, items: Codes) -> Signals:
-        themes = product(histories.matrix(), self.projection_)
-        integers, steps = self.item_factors_
-        broad = np.einsum("hk,hck->hc", themes, integers[items]) * steps[items]
-        return super()._signals(histories, items) | {"themes": broad}
+        views = history_views(histories, self.events_) | {"links": histories.weights}
+        return self._view_signals(histories, items, views)
 
     def cost(self, events: Events) -> Cost:
         n_events = min(len(events), _MOST_EVENTS)

@@ -61,7 +61,7 @@ class ImplicitALS(Ranker):
             users = _alternate(by_user, users, items, reg)
             items = _alternate(by_item, items, users, reg)
         self.whitened_ = items @ _whitening(items, reg)[1].T
-        self.item_factors_ = tuple(Quantised.of(self.whitened_))
+        self.item_factors_ = Quantised.of(self.whitened_).for_scoring()
 
     def _score(self, histories: Histories) -> Floats:
         users = np.zeros((len(histories), self.whitened_.shape[1]), np.float32)

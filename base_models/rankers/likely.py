@@ -40,7 +40,11 @@ class Likely(Ranker):
 
     def _fit(self, events: Events) -> None:
         chance = Propensity.of(events)
-        self.projection_, self.picks_, self.prior_ = chance.projection, tuple(chance.items), chance.prior
+        self.projection_, self.picks_, self.prior_ = (
+            chance.projection,
+            chance.items.for_scoring(),
+            chance.prior,
+        )
         self.scale_ = None
         sample = events.subset(sample_users(events, _MOST_EVENTS, self.random_state)[events.users])
         if sample.rating_range:
@@ -51,7 +55,7 @@ class Likely(Ranker):
                 model.item_factors_,
                 model.item_bias_ + np.float32(model.mean_),
             )
-            self.quantised_ = tuple(Quantised.of(model.item_factors_))
+            self.quantised_ = Quantised.of(model.item_factors_).for_scoring()
             self.reg_, self.mean_count_ = model.reg_, model.mean_counts_[0]
 
     def _score(self, histories: Histories) -> Floats:

@@ -45,7 +45,7 @@ class LowPassSVD(Ranker):
         basis = top_directions(graph, n_factors, _N_PASSES, np.random.default_rng(self.random_state))[0]
         basis *= (counts > 0)[:, None]
         self.projection_ = basis * roots[:, None]
-        self.item_factors_ = tuple(Quantised.of(basis / roots[:, None]))
+        self.item_factors_ = Quantised.of(basis / roots[:, None]).for_scoring()
 
     def _score(self, histories: Histories) -> Floats:
         interests = Quantised.of(product(histories.matrix(), self.projection_))

@@ -26,7 +26,7 @@ class ListNet(ListStacker, kind="listnet"):
     """
 
     hidden: tuple[PositiveInt, ...] = (64, 32)
-    n_epochs: PositiveInt = 8
+    n_epochs: PositiveInt = 10
     learning_rate: PositiveFloat = 0.01
     decay: NonNegativeFloat = 0.05
 

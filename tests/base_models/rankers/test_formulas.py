@@ -75,11 +75,11 @@ def test_low_pass_svd():
 
 
 def test_graph_filter():
-    graph = X / N_U**0.3 / N_I**0.45
+    graph = X / N_U**0.3 / N_I**0.4
     strengths, basis = (part[..., -6:] for part in np.linalg.eigh(graph.T @ graph))
-    excess = strengths - strengths[0] * (strengths / strengths[0]) ** 0.4
+    excess = strengths - strengths[0] * (strengths / strengths[0]) ** 0.3
     weights = off_diagonal(graph.T @ graph) - basis * excess @ basis.T
-    assert_scores(GraphFilter(n_factors=6), X / N_I**0.35 @ weights * N_I**0.35, 0.01)
+    assert_scores(GraphFilter(n_factors=6), X / N_I**0.27 @ weights * N_I**0.27, 0.01)
 
 
 def test_implicit_als_reaches_the_optimum_of_exact_solves():
