@@ -22,7 +22,8 @@ _BLOCK_CELLS = 1 << 20
 class ItemToItem(Ranker, kind="_ItemToItem"):
     """x W, for a history's vector x. A subclass learns W as `weights_`, dense or sparse, items by items.
 
-    Its signals are the same product for other views of the history, and the largest single weight.
+    Its signals are the same product for other views of the history, the largest single weight, and the sum
+    of the weights' square roots, which is high where many items agree.
     """
 
     if TYPE_CHECKING:  # Otherwise it would be a setting.
@@ -36,12 +37,12 @@ class ItemToItem(Ranker, kind="_ItemToItem"):
 
     def _view_signals(self, histories: Histories, items: Codes, views: Signals) -> Signals:
         entries = np.array(list(views.values()), np.float32).reshape(len(views), len(histories.items))
-        sums = np.zeros((len(views) + 1, *items.shape), np.float32)
+        sums = np.zeros((len(views) + 2, *items.shape), np.float32)
         if isinstance(self.weights_, np.ndarray):
             _dense_views(histories.starts, histories.items, entries, items, self.weights_, sums)
         else:
             _sparse_views(histories.starts, histories.items, entries, items, *parts(self.weights_), sums)
-        return dict(zip([*views, "largest"], sums, strict=True))
+        return dict(zip([*views, "largest", "support"], sums, strict=True))
 
 
 def strongest_links(left: csr_array, right: csr_array, k: int, tie_order: Codes) -> csr_array:
@@ -72,9 +73,10 @@ def _add_links(links: Floats, entries: Floats, entry: int, sums: Floats, history
         total, weight = sums[view, history], entries[view, entry]
         for slot in range(len(total)):
             total[slot] += weight * links[slot]
-    largest = sums[len(entries), history]
+    largest, support = sums[len(entries), history], sums[len(entries) + 1, history]
     for slot in range(len(largest)):
         largest[slot] = np.fmax(largest[slot], links[slot])
+        support[slot] += np.sqrt(np.fmax(links[slot], np.float32(0)))
 
 
 @kernel

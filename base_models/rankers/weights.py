@@ -18,8 +18,8 @@ def recency(histories: Histories, half_life: float) -> Floats:
 
 
 def history_views(histories: Histories, events: Events) -> dict[str, Floats]:
-    """Weights for each entry that stress the newest or the best liked, as far as `events` tell of either."""
-    views: dict[str, Floats] = {}
+    """Weights for each entry that stress the rare, and the newest or best liked if `events` tell of them."""
+    views = {"rare": inverse_power(events.item_counts[histories.items], 0.5)}
     if events.is_ordered:
         views |= {f"recent {steps}": recency(histories, steps) for steps in (1, 8)}
     if events.rating_range:
