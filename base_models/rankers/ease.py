@@ -4,7 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
+from scipy.sparse import csr_array
 
+from base_models.core.arrays import Floats
 from base_models.core.events import Events
 from base_models.core.model import Cost
 from base_models.rankers.item_to_item import ItemToItem
@@ -35,7 +37,7 @@ class EASE(ItemToItem):
 
     slow_to_fit: ClassVar[bool] = True
 
-    def _fit(self, events: Events) -> None:
+    def _fit_weights(self, events: Events) -> csr_array | Floats:
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
         weights = inverse_power(histories.lengths, _USER_DAMPING / 2)[histories.owners]
         seen = histories.matrix(weights / np.sqrt(np.mean(weights**2)))
@@ -43,7 +45,7 @@ class EASE(ItemToItem):
         penalties = (
             np.full(len(counts), self.reg) if self.reg else counts + 3 * counts[counts > 0].mean() + 20
         )
-        self.weights_ = regress(seen, seen, penalties.astype(np.float32), self.max_items)
+        return regress(seen, seen, penalties.astype(np.float32), self.max_items)
 
     def cost(self, events: Events) -> Cost:
         share = min(_MOST_EVENTS / len(events), 1)

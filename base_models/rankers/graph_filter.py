@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
+from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats
 from base_models.core.events import Events
@@ -43,17 +44,12 @@ class GraphFilter(ItemToItem):
 
     slow_to_fit: ClassVar[bool] = True
 
-    def _fit(self, events: Events) -> None:
+    def _fit_weights(self, events: Events) -> csr_array:
+        """The sparse part. The part of low rank is kept on the way."""
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
         seen, counts = histories.matrix(1), np.bincount(histories.items, minlength=events.n_items)
         users, items = inverse_power(histories.lengths, _USER_DAMPING), inverse_power(counts, _ITEM_DAMPING)
         before = inverse_power(counts, _BALANCE)
-        self.weights_ = strongest_links(
-            scaled(seen, users, items * before).T.tocsr(),
-            scaled(seen, users, items / before),
-            self.n_neighbours,
-            events.by_popularity,
-        )
         n_factors = min(self.n_factors, int(np.count_nonzero(counts)) // 4 + 1)
         rng = np.random.default_rng(self.random_state)
         basis, strengths = top_directions(scaled(seen, users, items), n_factors, _N_PASSES, rng)
@@ -61,6 +57,12 @@ class GraphFilter(ItemToItem):
         excess = strengths - strengths[0] ** (1 - self.power) * strengths**self.power
         self.projection_ = basis * before[:, None] * excess
         self.item_factors_ = Quantised.of(basis / before[:, None]).for_scoring()
+        return strongest_links(
+            scaled(seen, users, items * before).T.tocsr(),
+            scaled(seen, users, items / before),
+            self.n_neighbours,
+            events.by_popularity,
+        )
 
     def _score(self, histories: Histories) -> Floats:
         themes = Quantised.of(product(histories.matrix(), self.projection_))

@@ -1,13 +1,11 @@
 """The base of the rankers that add up a row of weights for each item of a history."""
 
-from dataclasses import field
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import inlined, kernel
+from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
 from base_models.core.products import parts, product
@@ -20,14 +18,22 @@ _BLOCK_CELLS = 1 << 20
 
 
 class ItemToItem(Ranker, kind="_ItemToItem"):
-    """x W, for a history's vector x. A subclass learns W as `weights_`, dense or sparse, items by items.
+    """x W, for a history's vector x. A subclass writes `_fit_weights`, which gives W, dense or sparse.
 
-    Its signals are the same product for other views of the history, the largest single weight, and the sum
-    of the weights' square roots, which is high where many items agree.
+    Its signals are the same product for other views of the history; the largest single weight; the sum of the
+    weights' square roots, which is high where many items agree; and how strong an item's weights are at all.
     """
 
-    if TYPE_CHECKING:  # Otherwise it would be a setting.
-        weights_: csr_array | Floats = field(init=False)
+    def _fit(self, events: Events) -> None:
+        self.weights_ = weights = self._fit_weights(events)
+        if isinstance(weights, np.ndarray):
+            squares = np.einsum("ij,ij->j", weights, weights)
+        else:
+            squares = csr_array((weights.data**2, weights.indices, weights.indptr), weights.shape).sum(axis=0)
+        self.strengths_ = np.sqrt(squares)
+
+    def _fit_weights(self, events: Events) -> csr_array | Floats:
+        raise NotImplementedError
 
     def _score(self, histories: Histories) -> Floats:
         return product(histories.matrix(), self.weights_)
@@ -42,7 +48,9 @@ class ItemToItem(Ranker, kind="_ItemToItem"):
             _dense_views(histories.starts, histories.items, entries, items, self.weights_, sums)
         else:
             _sparse_views(histories.starts, histories.items, entries, items, *parts(self.weights_), sums)
-        return dict(zip([*views, "largest", "support"], sums, strict=True))
+        usual = histories.means(self.strengths_[histories.items])[:, None]
+        strengths = {"strength": self.strengths_[items], "usual strength": usual}
+        return dict(zip([*views, "largest", "support"], sums, strict=True)) | strengths
 
 
 def strongest_links(left: csr_array, right: csr_array, k: int, tie_order: Codes) -> csr_array:

@@ -79,11 +79,11 @@ class Follows(NextItem):
 
     n_neighbours: PositiveInt = 300
 
-    def _fit(self, events: Events) -> None:
+    def _fit_weights(self, events: Events) -> csr_array:
         before, own = self._transitions(events)
         counts = np.bincount(own.indices, minlength=events.n_items)
         rows = np.ones(own.shape[0], np.float32)
-        self.weights_ = strongest_links(
+        return strongest_links(
             scaled(before, rows, inverse_power(counts, 0.5)).T.tocsr(),
             scaled(own, rows, inverse_power(counts, 0.3)),
             self.n_neighbours,
@@ -113,10 +113,10 @@ class NextItemRidge(NextItem):
 
     slow_to_fit: ClassVar[bool] = True
 
-    def _fit(self, events: Events) -> None:
+    def _fit_weights(self, events: Events) -> csr_array | Floats:
         before, own = self._transitions(events)
         reg = self.reg or self.half_life * (own.shape[0] / np.count_nonzero(events.item_counts) / 2 + 20)
-        self.weights_ = regress(before, own, np.full(events.n_items, reg, np.float32), self.max_items)
+        return regress(before, own, np.full(events.n_items, reg, np.float32), self.max_items)
 
     def cost(self, events: Events) -> Cost:
         n_entries = self._n_entries(events)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
+from scipy.sparse import csr_array
 
 from base_models.core.events import Events
 from base_models.core.model import Cost
@@ -31,11 +32,11 @@ class RandomWalk(ItemToItem):
     source_damping: NonNegativeFloat = 0.7
     target_damping: NonNegativeFloat = 0.3
 
-    def _fit(self, events: Events) -> None:
+    def _fit_weights(self, events: Events) -> csr_array:
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
         seen, counts = histories.matrix(1), np.bincount(histories.items, minlength=events.n_items)
         halves = inverse_power(histories.lengths, 0.5)
-        self.weights_ = strongest_links(
+        return strongest_links(
             scaled(seen, halves, inverse_power(counts, self.source_damping)).T.tocsr(),
             scaled(seen, halves, inverse_power(counts, self.target_damping)),
             self.n_neighbours,

@@ -39,7 +39,7 @@ class Queries:
 def most_queries(recipe: Recipe, events: Events) -> int:
     """How many queries to ask in all: fewer where a large catalogue or long histories make each one slow."""
     work = events.n_items + 200 * len(events) / np.count_nonzero(events.user_counts)
-    return ceil(recipe.held_out_rows * np.clip(4500 / work, 0.125, 0.3))
+    return ceil(recipe.held_out_rows * np.clip(4500 / work, 0.08, 0.3))
 
 
 def make_queries(events: Events, recipe: Recipe, seed: int) -> tuple[list[Fold], list[Queries]]:
