@@ -2,7 +2,7 @@
 
 from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
 from base_models.core.compiled import inlined, kernel
-from base_models.core.component import Component, named
+from base_models.core.component import Component, kinds_of, named
 from base_models.core.errors import BlendError, DivergedError, GateError, unknown_name
 from base_models.core.events import Events, top_quarter
 from base_models.core.grouping import count_codes, group_rows, offsets, ranges
@@ -60,6 +60,7 @@ __all__ = [
     "group_rows",
     "inlined",
     "kernel",
+    "kinds_of",
     "named",
     "offsets",
     "parallel_map",

@@ -72,14 +72,19 @@ def registered(kind: str, *, built_in: bool) -> type[Component]:
 def named(kind: str, family: type[Family]) -> type[Family]:
     """The subclass of `family` that a person means by `kind`. Their own comes before a built-in one."""
     _own_class(kind)
-    choices = {
+    choices = kinds_of(family)
+    if kind not in choices:
+        raise unknown_name(family.__name__.lower(), kind, choices)
+    return choices[kind]
+
+
+def kinds_of(family: type[Family]) -> dict[str, type[Family]]:
+    """The imported subclasses of `family` that a person may name, by kind."""
+    return {
         name: member
         for name, member in [*_built_in.items(), *_users_own.items()]
         if issubclass(member, family) and name[0] != "_"
     }
-    if kind not in choices:
-        raise unknown_name(family.__name__.lower(), kind, choices)
-    return choices[kind]
 
 
 def _own_class(kind: str) -> type[Component] | None:

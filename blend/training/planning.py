@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, get_args
 
 from base_models import Ranker
-from base_models.core import BlendError, Model, named, unknown_name
+from base_models.core import BlendError, Model, kinds_of, named, unknown_name
 from blend.stackers import ListStacker, Stacker, as_stacker
 from blend.storage.atomic import PathLike
 from blend.tables import RatingTable, Source
@@ -49,8 +49,9 @@ def check_request(request: Request) -> None:
             raise BlendError(f"A blend needs at least one {what}.")
         if given and request.task == other:
             raise BlendError(f"The task {other!r} uses no {what}s. Leave them out, or make the task 'both'.")
-    if request.task or request.stacker not in ("softmax", "lambdarank"):
-        _stacker_changes(request, asked_task(request) or "ratings")
+    if request.task == "ratings" and _names_list_stacker(request):
+        raise BlendError("The task 'ratings' uses no list stacker. Name another, or make the task 'both'.")
+    _stacker_changes(request, asked_task(request) or "ratings")
     if request.like is not None and request.validation is not None:
         raise BlendError("Give either a validation scheme or pairs for it to be like, not both.")
     if request.time_limit is not None and not request.time_limit > 0:
@@ -59,7 +60,7 @@ def check_request(request: Request) -> None:
 
 def asked_task(request: Request) -> Task | None:
     """The task, unless it is left to the table."""
-    if request.task or not (request.rankers or isinstance(request.stacker, ListStacker)):
+    if request.task or not (request.rankers or _names_list_stacker(request)):
         return request.task or ("ratings" if request.models else None)
     return "both" if request.models else "lists"
 
@@ -115,12 +116,17 @@ def estimate(recipe: Recipe, table: RatingTable) -> tuple[float, float, float]:
     return seconds, memory, total_memory(len(table.ratings) + len(table.events or ()), memory)
 
 
+def _names_list_stacker(request: Request) -> bool:
+    stacker = request.stacker
+    return stacker in kinds_of(ListStacker) if isinstance(stacker, str) else isinstance(stacker, ListStacker)
+
+
 def _stacker_changes(request: Request, task: Task) -> dict[str, Any]:
     stacker = request.stacker
     if stacker == "recipe":
         return {}
     if isinstance(stacker, ListStacker):
         return {"list_stackers": [stacker]}
-    if task == "lists":
+    if task == "lists" or _names_list_stacker(request):
         return {"list_stackers": [] if stacker is None else [named(str(stacker), ListStacker)()]}
     return {"stacker": None if stacker is None else as_stacker(stacker)}

@@ -7,10 +7,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from base_models import UNKNOWN, Pairs
-from base_models.core.arrays import Codes, Doubles, Floats, Longs
-from base_models.core.errors import BlendError
-from base_models.core.threads import even_blocks, parallel_map, serial_blas
+from base_models.core import (
+    UNKNOWN,
+    BlendError,
+    Codes,
+    Doubles,
+    Floats,
+    Longs,
+    Pairs,
+    even_blocks,
+    parallel_map,
+    serial_blas,
+)
 from base_models.rankers.propensity import CHANCE_WEIGHT, Propensity, rated_by
 from blend.ensemble import Ensemble
 from blend.serving.lists.approximation import Approximation

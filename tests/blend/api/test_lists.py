@@ -252,3 +252,11 @@ def test_commands(command, generated, tmp_path, monkeypatch):
     assert (status, "predicts no ratings" in err) == (2, True)
     fit(generated[0]).save("ratings")
     assert command("recommend", "ratings", "-o", "lists.csv")[2].count("--task both") == 1
+
+
+def test_the_name_of_a_list_stacker_asks_for_lists(generated):
+    named = fit(generated[0], stacker="listnet")
+    assert named.fitted.task == "lists"
+    assert named.leaderboard_.filter(role="stacker")["name"].to_list() == ["listnet"]
+    with pytest.raises(BlendError, match="uses no list stacker"):
+        fit(generated[0], stacker="listnet", task="ratings")
