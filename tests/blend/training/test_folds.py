@@ -59,7 +59,7 @@ def test_future_holds_out_what_follows_every_fitted_rating():
 
 def test_the_default_scheme_follows_the_timestamps():
     assert (default_scheme(RATINGS), default_scheme(UNDATED)) == ("latest", "random")
-    with pytest.raises(BlendError, match=r"needs ratings with varied timestamps"):
+    with pytest.raises(BlendError, match=r"needs varied timestamps"):
         make_folds(UNDATED, "future", 10, 1000, 0)
 
 
