@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from base_models.core import Doubles, Longs, Mask, derive_seed
+from base_models.core import UNKNOWN, Doubles, Longs, Mask, derive_seed
 from blend.runners.local import LocalRunner
 from blend.stackers.combined import Auto
 from blend.stackers.linear import Linear, Single
@@ -14,6 +14,7 @@ from blend.stackers.stacker import CrossValidation, Stacker
 
 _FEWEST_ROWS = 100
 _LEAST_SHARE = 0.01
+NEWCOMER_ROUTES = ("newcomers", "undated newcomers")
 
 
 class Routes(NamedTuple):
@@ -27,25 +28,27 @@ def plan_routes(oof: OutOfFold) -> Routes:
     """Send each kind and status of query to the held-out rows that are most like it."""
     rows, table = {"main": oof.probe}, []
     unknown_user = np.isin(oof.statuses, [Status.UNKNOWN_USER, Status.UNKNOWN_BOTH])
-    newcomers = unknown_user & (oof.kinds == Kind.UNDATED)
+    strangers = unknown_user & (oof.kinds == Kind.UNDATED)
     for kind in Kind:
         own = oof.kinds == kind
-        added, name = own & ~oof.probe & ~newcomers, "main"
+        added, name = own & ~oof.probe & ~strangers, "main"
         if added.sum() >= max(_FEWEST_ROWS, (own & oof.probe).sum()):
             name = "undated" if kind == Kind.UNDATED else "backdated"
             rows[name] = rows.get(name, False) | added
         table.append([name] * len(Status))
-    if newcomers.sum() >= _FEWEST_ROWS:
-        rows["newcomers"] = newcomers
+    # A fold's unknown users mostly rated only once, unlike hidden ones. An undated query may be either.
+    for name, own in zip(NEWCOMER_ROUTES, [strangers & (oof.users == UNKNOWN), strangers], strict=True):
+        if own.sum() >= _FEWEST_ROWS:
+            rows[name] = own
 
     for kind, routes in zip(Kind, table, strict=True):
         learned = rows[routes[Status.OK]]
         for status in list(Status)[1:]:
             alike, otherwise = learned & (oof.statuses == status), "fallback"
             if status != Status.UNKNOWN_ITEM:
-                # A fold's unknown users mostly rated only once, so they speak for no other kind of date.
                 alike &= (oof.kinds == kind) & (kind != Kind.UNDATED)
-                otherwise = "newcomers" if "newcomers" in rows else otherwise
+                name = "undated newcomers" if kind == Kind.UNDATED else "newcomers"
+                otherwise = name if name in rows else otherwise
             if alike.sum() < max(_FEWEST_ROWS, _LEAST_SHARE * learned.sum()):
                 routes[status] = otherwise
     return Routes(rows, table)
@@ -73,7 +76,7 @@ class Routed(Stacker, kind="routed"):
         rows, table = plan_routes(oof)
         seed = derive_seed(self.random_state, self.stacker.random_state)
         members = {
-            name: (Linear() if name == "newcomers" else self.stacker).unfitted(random_state=seed)
+            name: (Linear() if name in NEWCOMER_ROUTES else self.stacker).unfitted(random_state=seed)
             for name in rows
         }
 

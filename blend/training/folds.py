@@ -115,7 +115,9 @@ def make_cuts(
 ) -> _Cuts:
     """The rows to fit and up to about `most` rows to hold out, for as many folds as the scheme has."""
     if len(ratings) < MIN_RATINGS:
-        raise BlendError(f"A blend needs at least {MIN_RATINGS} ratings or distinct events, not {len(ratings)}.")
+        raise BlendError(
+            f"A blend needs at least {MIN_RATINGS} ratings or distinct events, not {len(ratings)}."
+        )
     if scheme != "random" and default_scheme(ratings) == "random":
         raise BlendError(f"Validation {scheme!r} needs varied timestamps. Use 'random'.")
     cuts = {

@@ -5,14 +5,14 @@ from itertools import product
 
 from blend.stackers import OutOfFold, Single
 from blend.stackers.ablation import Ablation
-from blend.stackers.routed import plan_routes
+from blend.stackers.routed import NEWCOMER_ROUTES, plan_routes
 
 _NEGLIGIBLE = 5e-5  # As a share of RMSE.
 
 
 def prune(oof: OutOfFold, droppable: Iterable[str], fallbacks: list[str]) -> OutOfFold:
     """Drop, one by one, models whose predictions and signals add next to nothing to a ridge on any route."""
-    routes = (oof.take(rows) for name, rows in plan_routes(oof).rows.items() if name != "newcomers")
+    routes = (oof.take(rows) for name, rows in plan_routes(oof).rows.items() if name not in NEWCOMER_ROUTES)
     ridges = list(product(map(Ablation, routes), [True, False]))
     kept = set(oof.model_names)
     candidates = set(droppable) - {Single(among=fallbacks).fit(oof.take(oof.probe)).chosen_}

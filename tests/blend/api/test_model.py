@@ -257,7 +257,7 @@ def test_tiny_data_trains(users, items, ratings):
     [
         ({"stacker": "gbtd"}, "Did you mean 'gbdt'"),
         ({"recipe": "fats"}, "Did you mean 'fast'"),
-        ({"validation": "lastest"}, "'random', 'latest' or 'future'"),
+        ({"validation": "lastest"}, "'random', 'latest', 'future' or 'next'"),
         ({"models": [BiasedMF]}, "instance of Model"),
         ({"time_limit": 0}, "positive number"),
     ],

@@ -64,7 +64,10 @@ def test_each_kind_is_served_from_the_rows_most_like_it(parts, shifts):
 
 def test_newcomers_learn_from_hidden_users_and_not_from_those_who_rated_once():
     once = rows(Kind.LATEST, 5, Status.UNKNOWN_USER, probe=True)
-    stacker = fit(once, rows(Kind.UNDATED, 2, Status.UNKNOWN_USER))
+    undated_once = replace(rows(Kind.UNDATED, 6, Status.UNKNOWN_USER), users=np.ones(1000, np.int32))
+    hidden = replace(rows(Kind.UNDATED, 2, Status.UNKNOWN_USER), users=np.zeros(1000, np.int32))
+    stacker = fit(once, undated_once, hidden)
+    assert learned_shift(stacker, Kind.UNDATED, Status.UNKNOWN_USER) == 4
     assert learned_shift(stacker, Kind.LATEST, Status.UNKNOWN_USER) == 5
     assert learned_shift(stacker, Kind.FUTURE, Status.UNKNOWN_USER) == 2
 
