@@ -24,7 +24,7 @@ RACES = {
     "ItemKNN": ({}, "surprise_knn"),
     "BayesianMF": ({"n_epochs": 12}, "myfm_flipped"),
 }
-LIST_RACES = {"ImplicitALS": ({}, "implicit_als")}
+LIST_RACES = {"ImplicitALS": ({"reg": 55}, "implicit_als")}
 
 
 def run_entrant(split, name):
