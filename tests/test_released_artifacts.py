@@ -1,7 +1,8 @@
 """An artifact of each released format still opens, whole, and predicts what it did when it was saved.
 
-The archives hold generated ratings. `format-N.zip` has every built-in model and stacker. Never remake one:
-add another, with `python tests/test_released_artifacts.py ARCHIVE.zip`, when the format changes.
+The archives hold generated ratings. `format-N.zip` has every built-in model and stacker, and
+`lists-format-N.zip` every ranker and list stacker. Never remake one: when the format changes, add the next
+with `PYTHONPATH=tests/support python tests/test_released_artifacts.py tests/released/format-N.zip`.
 """
 
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from own_models import EASE
+from planted_events import planted_events
 from polars.testing import assert_frame_equal
 
 import base_models
@@ -51,6 +53,18 @@ def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
     assert model.update([(999, 1, 5)]).recommend([999], 3).height == 3
 
 
+@pytest.mark.parametrize("archive", sorted(RELEASED.glob("lists-*.zip")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("stacker", ["lambdarank", "listnet"])
+def test_a_blend_of_lists_opens_whole_and_lists_the_same(archive, stacker, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    model = blend.load(tmp_path / stacker)
+    assert_frame_equal(
+        model.recommend(range(9), 3), pl.read_parquet(tmp_path / f"{stacker}.parquet"), abs_tol=1e-3
+    )
+    assert model.leaderboard_.filter(role="stacker", used=True)["name"].item() == stacker
+    assert model.update([(999, 1, 5)]).recommend([999], 3).height == 3
+
+
 def test_a_format_1_blend_refits_with_its_recipe(tmp_path, generated):
     shutil.unpack_archive(RELEASED / "format-1-future-own-model.zip", tmp_path)
     model = blend.load(tmp_path / "artifact")
@@ -74,11 +88,35 @@ def test_a_users_class_never_loads_as_a_later_built_in(tmp_path, monkeypatch):
         blend.load(tmp_path / "artifact")
 
 
-def make_archive(archive):
+def small_built_ins(family):
     kinds = [getattr(base_models, name) for name in base_models.__all__]
-    kinds = [kind for kind in kinds if isinstance(kind, type) and base_models.Model in kind.__mro__[1:]]
+    kinds = [kind for kind in kinds if isinstance(kind, type) and family in kind.__mro__[1:]]
     small = {"n_factors": 4, "n_epochs": 8}
-    models = [kind(**{key: small[key] for key in small if key in kind.setting_names()}) for kind in kinds]
+    return [kind(**{key: small[key] for key in small if key in kind.setting_names()}) for kind in kinds]
+
+
+def make_lists_archive(archive):
+    events = planted_events()
+    ratings = pl.DataFrame(
+        {"user": events.users, "item": events.items, "rating": events.values, "timestamp": events.times}
+    )
+    attributes = {
+        f"{side}_features": ratings.select(pl.col(side).unique().sort()).with_columns(
+            group=pl.format("g{}", pl.col(side) % 3)
+        )
+        for side in ("user", "item")
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for stacker in "lambdarank", "listnet":  # The first holds a `Softmax`.
+            rankers = small_built_ins(base_models.Ranker)
+            model = blend.Blend(rankers=rankers, stacker=stacker, validation="next", cache=False)
+            model.fit(ratings, **attributes).save(Path(folder) / stacker)
+            model.recommend_file(Path(folder) / f"{stacker}.parquet", range(9), 3)
+        shutil.make_archive(archive.removesuffix(".zip"), "zip", folder)
+
+
+def make_archive(archive):
+    models = small_built_ins(base_models.Model)
     members = [
         stackers.Mean(),
         stackers.Greedy(),
@@ -109,3 +147,4 @@ def make_archive(archive):
 
 if __name__ == "__main__":
     make_archive(sys.argv[1])
+    make_lists_archive(sys.argv[1].replace("format-", "lists-format-"))

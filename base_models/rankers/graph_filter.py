@@ -1,4 +1,4 @@
-"""Item-to-item links with the broad themes of the catalogue damped."""
+"""Item-to-item links with their largest eigenvalues damped."""
 
 from typing import Annotated, ClassVar
 
@@ -65,9 +65,9 @@ class GraphFilter(ItemToItem):
         )
 
     def _score(self, histories: Histories) -> Floats:
-        themes = Quantised.of(product(histories.matrix(), self.projection_))
+        low_rank = Quantised.of(product(histories.matrix(), self.projection_))
         scores = super()._score(histories)
-        scores -= themes.dot(Quantised(*self.item_factors_))
+        scores -= low_rank.dot(Quantised(*self.item_factors_))
         return scores
 
     def _signals(self, histories: Histories, items: Codes) -> Signals:
@@ -77,5 +77,5 @@ class GraphFilter(ItemToItem):
     def cost(self, events: Events) -> Cost:
         n_events = min(len(events), _MOST_EVENTS)
         links = links_cost(n_events, events.n_items, self.n_neighbours)
-        themes = directions_cost(n_events, events.n_items, self.n_factors, _N_PASSES)
-        return Cost(links.seconds + themes.seconds, links.memory + themes.memory)
+        low_rank = directions_cost(n_events, events.n_items, self.n_factors, _N_PASSES)
+        return Cost(links.seconds + low_rank.seconds, links.memory + low_rank.memory)

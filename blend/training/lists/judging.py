@@ -22,7 +22,7 @@ class Split(NamedTuple):
     judged: Longs
 
 
-class Entrant(NamedTuple):
+class JudgedLists(NamedTuple):
     """A ranker's or a stacker's lists for the judged queries."""
 
     name: str
@@ -68,13 +68,13 @@ def judge(
     Stackers take part only if every split has something to teach them.
     """
     judged = np.concatenate([np.zeros(0, np.int64), *(split.judged for split in splits)])
-    entrants = [
-        Entrant(ranker.label, "ranker", held.lists[judged, number], held.list_hits[judged, number])
+    everyone = [
+        JudgedLists(ranker.label, "ranker", held.lists[judged, number], held.list_hits[judged, number])
         for number, ranker in enumerate(rankers)
     ]
     if splits and all(split.fit.any() for split in splits):
         # Stackers are listed simplest first, so the slow ones start first.
-        entrants += parallel_map(lambda stacker: _enter(stacker, held, splits), stackers[::-1])[::-1]
+        everyone += parallel_map(lambda stacker: _cross_validate(stacker, held, splits), stackers[::-1])[::-1]
     users, owners = np.unique(held.users[judged], return_inverse=True)
 
     def by_user(hits: Mask) -> list[Doubles]:
@@ -84,21 +84,21 @@ def judge(
     def mean(values: Doubles) -> float:
         return float(values.sum() / max(len(users), 1))
 
-    figures = {entrant.name: by_user(entrant.hits) for entrant in entrants}
-    entrants.sort(key=lambda entrant: -mean(figures[entrant.name][0]))
-    served, best_ranker = entrants[0], next(entrant for entrant in entrants if entrant.role == "ranker")
+    figures = {each.name: by_user(each.hits) for each in everyone}
+    everyone.sort(key=lambda each: -mean(figures[each.name][0]))
+    served, best_ranker = everyone[0], next(each for each in everyone if each.role == "ranker")
     inputs = [ranker.label for ranker in rankers if ranker.stacked and served.role == "stacker"]
     entries = [
         {
-            "name": entrant.name,
-            "role": entrant.role,
-            "ndcg": mean(figures[entrant.name][0]),
-            "recall": mean(figures[entrant.name][1]),
-            "coverage": coverage(entrant.items, item_counts),
-            "seconds": entrant.seconds,
-            "used": entrant is served or entrant.name in inputs,
+            "name": each.name,
+            "role": each.role,
+            "ndcg": mean(figures[each.name][0]),
+            "recall": mean(figures[each.name][1]),
+            "coverage": coverage(each.items, item_counts),
+            "seconds": each.seconds,
+            "used": each is served or each.name in inputs,
         }
-        for entrant in entrants
+        for each in everyone
     ]
     return ListValidation(
         entries=entries,
@@ -111,7 +111,7 @@ def judge(
     )
 
 
-def _enter(stacker: ListStacker, held: HeldOut, splits: list[Split]) -> Entrant:
+def _cross_validate(stacker: ListStacker, held: HeldOut, splits: list[Split]) -> JudgedLists:
     lists, hits, seconds = [], [], 0.0
     for split in splits:
         fitted, taken = fit_stacker(stacker, held, split.fit)
@@ -121,4 +121,4 @@ def _enter(stacker: ListStacker, held: HeldOut, splits: list[Split]) -> Entrant:
             lists.append(stacked(fitted, held.candidates(queries), TOP).items)
             found = np.where(held.hits[queries], held.items[queries], -1)
             hits.append((lists[-1][:, :, None] == found[:, None, :]).any(axis=2))
-    return Entrant(stacker.label, "stacker", np.concatenate(lists), np.concatenate(hits), seconds)
+    return JudgedLists(stacker.label, "stacker", np.concatenate(lists), np.concatenate(hits), seconds)
