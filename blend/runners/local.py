@@ -50,6 +50,7 @@ class LocalRunner:
     ) -> Iterator[Result]:
         machine, abandoned = Machine(self.n_threads), threading.Event()
         outcomes: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
+        ready: SimpleQueue[tuple[int, Task] | None] = SimpleQueue()
 
         def run(position: int, task: Task) -> None:
             try:
@@ -59,8 +60,16 @@ class LocalRunner:
             except BaseException as error:
                 outcomes.put((position, None, error))
 
+        def serve() -> None:
+            while (job := ready.get()) and not abandoned.is_set():
+                run(*job)
+                del job  # An idle thread must not keep its last task alive.
+
         waiting = ((position, task, memory(task)) for position, task in enumerate(tasks))
         upcoming = next(waiting, None)
+        # Threads are reused, since malloc keeps freed memory for each. Daemons do not hold up Ctrl-C's exit.
+        for _ in range(self.n_threads):
+            threading.Thread(target=serve, daemon=True).start()
         finished: dict[int, Result] = {}
         n_started = n_yielded = 0
         try:
@@ -70,13 +79,12 @@ class LocalRunner:
                     position, task, n_bytes = upcoming
                     if not machine.admit(position, n_bytes):
                         break
-                    # A daemon thread, unlike a pool's, does not hold up the exit after Ctrl-C.
-                    admitted.append(threading.Thread(target=run, args=(position, task), daemon=True))
+                    admitted.append((position, task))
                     n_started += 1
                     upcoming = next(waiting, None)
                 # Started only now, so that the first does not take the threads of the rest.
-                for thread in admitted:
-                    thread.start()
+                while admitted:
+                    ready.put(admitted.pop(0))
                 due = n_yielded if ordered else next(iter(finished), None)
                 if due in finished:
                     n_yielded += 1
@@ -87,3 +95,5 @@ class LocalRunner:
                         raise error
         finally:
             abandoned.set()
+            for _ in range(self.n_threads):
+                ready.put(None)
