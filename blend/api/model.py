@@ -71,7 +71,8 @@ class Blend(Request, Estimator):
     Args:
         models: The base models, in place of the recipe's.
         stacker: A stacker or its name, in place of the recipe's. None fits each model once, with no folds,
-            and predicts their mean. For the task "lists" it is a `ListStacker`, or None for no stacker.
+            and predicts their mean. A `ListStacker`, or its name, replaces the lists' stackers and asks for
+            lists. For the task "lists", None serves the best ranker.
         validation: "random", "latest", "next" or "future", in place of the recipe's. By default "latest"
             where there are timestamps, and "random" otherwise.
         task: "ratings", "lists" or "both". By default "ratings", unless the table has none that vary.
