@@ -12,7 +12,7 @@ Jobs = Annotated[int | None, Option("--jobs", help="Threads to use. [default: on
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler.")]
 Seed = Annotated[int, Option(min=0, help="The seed of every random choice.")]
 Validation = Annotated[
-    Literal["random", "latest", "next", "future"] | None,
+    Literal["random", "latest", "future", "next"] | None,
     Option(help="Which rows to hold out. [default: latest with timestamps, else random]"),
 ]
 Task = Annotated[
