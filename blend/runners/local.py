@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from base_models.core import thread_budget, thread_count
@@ -90,7 +90,10 @@ class LocalRunner:
                     n_yielded += 1
                     yield finished.pop(due)
                 else:
-                    position, finished[position], error = outcomes.get()
+                    try:  # A Ctrl-C that comes just as a wait begins is noticed only when the wait ends.
+                        position, finished[position], error = outcomes.get(timeout=0.1)
+                    except Empty:
+                        continue
                     if error is not None:
                         raise error
         finally:
