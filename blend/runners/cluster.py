@@ -78,10 +78,10 @@ class ClusterRunner:
         ordered: bool = True,
     ) -> Iterator[Result]:
         pieces = self._send(shared)
-        waiting = iter(tasks)
         running: list[Future] = []
         done: SimpleQueue[Future] = SimpleQueue()
         try:
+            waiting = iter(tasks)  # Before the loop, for the reason that `LocalRunner` gives.
             while True:
                 # Counted afresh, so that workers which join are put to use.
                 window = 2 * self._await_workers(REPLACEMENT_SECONDS)

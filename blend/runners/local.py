@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from queue import Empty, SimpleQueue
@@ -71,8 +72,9 @@ class LocalRunner:
         for _ in range(self.n_threads):
             threading.Thread(target=serve, daemon=True).start()
         finished: dict[int, Result] = {}
-        n_started = n_yielded = 0
         try:
+            # Python 3.11 skips `finally` if Ctrl-C meets a jump to the first statement of a `try`.
+            n_started = n_yielded = 0
             while upcoming or n_yielded < n_started:
                 admitted = []
                 while upcoming and n_started - n_yielded < 2 * self.n_threads:
@@ -90,13 +92,17 @@ class LocalRunner:
                     n_yielded += 1
                     yield finished.pop(due)
                 else:
-                    try:  # A Ctrl-C that comes just as a wait begins is noticed only when the wait ends.
-                        position, finished[position], error = outcomes.get(timeout=0.1)
-                    except Empty:
-                        continue
+                    position, finished[position], error = _take(outcomes)
                     if error is not None:
                         raise error
         finally:
             abandoned.set()
             for _ in range(self.n_threads):
                 ready.put(None)
+
+
+def _take(queue: SimpleQueue[Result]) -> Result:
+    """Wait in short spells, since a Ctrl-C that another thread receives is noticed only between them."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.1)

@@ -1,4 +1,3 @@
-import os
 import signal
 import threading
 import time
@@ -90,7 +89,7 @@ def test_an_error_or_ctrl_c_surfaces_at_once_and_stops_the_rest(error):
             wait_until(lambda: 0 in started)
             if error is ZeroDivisionError:
                 raise error
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)  # In this thread, so it does not wake the waiting one.
         with pytest.raises(CancelledError):
             wait_until(lambda: thread_count() == 0)
         stopped.set()
