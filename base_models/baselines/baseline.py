@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import NonNegativeFloat, PositiveInt
 
-from base_models.core.arrays import Codes, Doubles, Floats
+from base_models.core.arrays import Codes, Doubles, Floats, Mask
 from base_models.core.compiled import kernel
 from base_models.core.model import Cost, Model
 from base_models.core.ratings import Pairs, Ratings
@@ -32,6 +32,8 @@ class Baseline(Model):
     item_reg: NonNegativeFloat = 3.0
     n_epochs: PositiveInt = 4
 
+    _per_user = ("user_bias_",)
+
     def _fit(self, ratings: Ratings) -> None:
         self.mean_ = float(ratings.values.mean(dtype=np.float64))
         self.user_bias_ = np.zeros(ratings.n_users, np.float32)
@@ -39,13 +41,18 @@ class Baseline(Model):
         if self.method == "item_mean":
             self.item_bias_ = self._solve(ratings.items, ratings.users, self.user_bias_, ratings.item_counts)
         elif self.method == "biases":
-            item_weight, user_weight = (
-                ratings.item_counts + self.item_reg,
-                ratings.user_counts + self.user_reg,
-            )
+            item_weight = ratings.item_counts + self.item_reg
             for _ in range(self.n_epochs):
                 self.item_bias_ = self._solve(ratings.items, ratings.users, self.user_bias_, item_weight)
-                self.user_bias_ = self._solve(ratings.users, ratings.items, self.item_bias_, user_weight)
+                self._solve_users(ratings)
+
+    def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        if self.method == "biases":
+            self._solve_users(ratings)
+
+    def _solve_users(self, ratings: Ratings) -> None:
+        weights = ratings.user_counts + self.user_reg
+        self.user_bias_ = self._solve(ratings.users, ratings.items, self.item_bias_, weights)
 
     def _solve(self, codes: Codes, others: Codes, other_bias: Floats, weights: NDArray[Any]) -> Floats:
         blocks = even_blocks(len(codes), len(codes) // 4 + 65_536)

@@ -57,6 +57,8 @@ class GlobalEffects(Model):
         name, random_state: As in `Model`.
     """
 
+    _per_user = ()
+
     def _fit(self, ratings: Ratings) -> None:
         self.mean_ = float(ratings.values.mean(dtype=np.float64))
         self.first_times_ = [np.empty(0, np.int64)] * 2
@@ -70,14 +72,26 @@ class GlobalEffects(Model):
         else:
             self._absorb(ratings.subset(fresh))
 
-    def _absorb(self, ratings: Ratings) -> None:
-        """Add rows to the moments of each effect in turn."""
+    def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        added = ratings.subset(fresh)
+        # A replaced rating cannot be taken out of the moments, so its user's are summed afresh.
+        again = ratings.user_counts != before.user_counts + added.user_counts
+        self._keep_users(np.arange(ratings.n_users, dtype=np.int32) * ~again, before)
+        self._absorb(ratings.subset(fresh | again[ratings.users]), sides=(_USER,))
+
+    def _keep_users(self, users: Codes, before: Ratings) -> None:
+        self.first_times_ = [self.first_times_[_ITEM], self.first_times_[_USER][users]]
+        steps = zip(_CHAIN, self.moments_, strict=True)
+        self.moments_ = [moments[users] if effect.side == _USER else moments for effect, moments in steps]
+
+    def _absorb(self, ratings: Ratings, sides: tuple[int, ...] = (_ITEM, _USER)) -> None:
+        """Add rows to the moments of each effect of `sides` in turn."""
         codes, sizes = (ratings.items, ratings.users), (ratings.n_items, ratings.n_users)
         self.first_times_ = [
             np.pad(old, (0, size - len(old)), constant_values=_NEVER)
             for old, size in zip(self.first_times_, sizes, strict=True)
         ]
-        for side in _ITEM, _USER:
+        for side in sides:
             _lower_first_times(codes[side], ratings.times, self.first_times_[side])
         self.moments_, self.regs_ = list(self.moments_), list(self.regs_)
         residuals, x = ratings.values - np.float32(self.mean_), np.empty(len(ratings), np.float32)
@@ -85,17 +99,19 @@ class GlobalEffects(Model):
 
         def fill_covariate(start: int, stop: int, effect: _Effect) -> None:
             rows = slice(start, stop)
-            x[rows] = self._covariate(effect, ratings.pairs.take(rows), own_ratings=ratings.values[rows])
+            own_ratings = ratings.values[rows] if effect.of in sides else None
+            x[rows] = self._covariate(effect, ratings.pairs.take(rows), own_ratings)
 
         def subtract(start: int, stop: int, step: int) -> None:
             residuals[start:stop] -= self._effect(step, codes[_CHAIN[step].side][start:stop], x[start:stop])
 
         for step, effect in enumerate(_CHAIN):
             run_blocks(fill_covariate, blocks, effect)
-            moments = np.zeros((sizes[effect.side], _N_MOMENTS))
-            moments[: len(self.moments_[step])] = self.moments_[step]
-            _add_moments(codes[effect.side], x, residuals, effect.covariate != "one", moments)
-            self.moments_[step] = moments.astype(np.float32)
+            if effect.side in sides:
+                moments = np.zeros((sizes[effect.side], _N_MOMENTS))
+                moments[: len(self.moments_[step])] = self.moments_[step]
+                _add_moments(codes[effect.side], x, residuals, effect.covariate != "one", moments)
+                self.moments_[step] = moments.astype(np.float32)
             if step == len(self.regs_):
                 self.regs_.append(_estimate_reg(moments, float(residuals.var())))
             run_blocks(subtract, blocks, step)

@@ -1,5 +1,6 @@
 """Time effects: for each user, each item or everyone, a sum of Ornstein-Uhlenbeck paths along an axis."""
 
+import copy
 import math
 from typing import Literal, Self
 
@@ -17,9 +18,11 @@ from base_models.bayesian_mf.time_axes import (
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.component import Component
-from base_models.core.ratings import DAY, Pairs, Ratings
+from base_models.core.grouping import offsets, ranges
+from base_models.core.ratings import DAY, UNKNOWN, Pairs, Ratings
 
 _HOUR = 3600
+_USUAL_PRIOR_ROWS = 5
 _INDEPENDENT = 0.05
 """A memory so short that neighbouring slots share nothing."""
 MAX_USER_NODES = 16_000_000
@@ -45,6 +48,31 @@ class Effect(Component, kind="_BayesianEffect"):
         self.paths_ = np.ascontiguousarray(paths, np.float32)
         return self
 
+    def for_users(self, users: Codes) -> Self:
+        """A copy for the codes `users` alone."""
+        if self.owner == "item":
+            return self
+        kept = copy.copy(self)
+        kept.usual_ = self.usual_[users]
+        if self.owner == "user":
+            lengths = self.starts_[users + 1] - self.starts_[users]
+            nodes = np.r_[0, ranges(self.starts_[users], lengths)]
+            kept.starts_, kept.slots_, kept.paths_ = (
+                offsets(lengths) + 1,
+                self.slots_[nodes],
+                self.paths_[nodes],
+            )
+        return kept
+
+    def averaged_over(self, excerpt: Ratings) -> Self:
+        """An effect that no user owns, with `usual_` brought up to date for the users of `excerpt`."""
+        if self.owner == "item":
+            return self
+        values, averaged = np.zeros((2, len(excerpt), 1), np.float32), copy.copy(self)
+        self.add(*self.locate(excerpt.pairs, excerpt, fitted=True), values[0], values[1].ravel())
+        averaged.usual_ = user_means(values[0].ravel(), excerpt, self.usual_[UNKNOWN]).astype(np.float32)
+        return averaged
+
     def locate(self, pairs: Pairs, history: Ratings, fitted: bool) -> tuple[Codes, Longs]:
         """Each pair's owner and slot."""
         owners = {"user": pairs.users, "item": pairs.items}.get(self.owner)
@@ -55,6 +83,13 @@ class Effect(Component, kind="_BayesianEffect"):
         """Add the effect's mean and variance at each slot. `means` has one column, or one for each path."""
         state = self.starts_, self.slots_, self.paths_, np.array(self.memories), self.variances_
         _interpolate(owners, slots, *state, means, variances)
+
+
+def user_means(values: Floats, ratings: Ratings, typical: float) -> Doubles:
+    """Each user's mean of `values`, which has one for each row, shrunk towards `typical`."""
+    counts, sums = ratings.user_counts, np.zeros(ratings.n_users)
+    sums[counts > 0] = np.add.reduceat(values, ratings.by_user.starts[:-1][counts > 0])
+    return np.asarray((sums + _USUAL_PRIOR_ROWS * typical) / (counts + _USUAL_PRIOR_ROWS))
 
 
 def plan_effects(ratings: Ratings) -> list[Effect]:

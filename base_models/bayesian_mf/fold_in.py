@@ -29,33 +29,33 @@ _PRIOR_VARIANCE_SHARE = 0.6
 
 
 def fold_in(old: Posterior, ratings: Ratings, fresh: Mask, before: Ratings) -> Posterior:
-    """A posterior that has also learned the `fresh` rows."""
-    added = ratings.subset(fresh)
-    sides = [old.users_.grown(ratings.n_users), old.items_.grown(ratings.n_items)]
-    changes = [_Change(number, sides, added, ratings, before) for number in (0, 1)]
-    start = Posterior().learn(sides, old.effects_, ratings)
-    if len(old.edges_):
-        cuts = old.cuts_[grown_rows(before.n_users, ratings.n_users)]
-        start.learn_link(old.edges_, old.level_values_, cuts, ratings)
-    fresh_targets = _FreshTargets(start, added, ratings)
-    all_paths = [Paths(effect, ratings) for effect in old.effects_]
+    """A posterior that has also learned the `fresh` rows. From an excerpt, only the users learn."""
+    added, users_only = ratings.subset(fresh), ratings.whole is not None
+    sides = [
+        old.users_.grown(ratings.n_users),
+        old.items_ if users_only else old.items_.grown(ratings.n_items),
+    ]
+    changes = [_Change(number, sides, added, ratings, before) for number in ((0,) if users_only else (0, 1))]
+    cuts = old.cuts_[grown_rows(before.n_users, ratings.n_users)] if len(old.edges_) else None
+    fresh_targets = _FreshTargets(start := old.moved(sides, old.effects_, cuts, ratings), added, ratings)
+    all_paths = [Paths(each, ratings) for each in old.effects_ if each.owner == "user" or not users_only]
     for paths in all_paths:
         paths.variances = paths.effect.variances_
     residuals, weights = np.zeros(len(ratings), np.float32), np.reciprocal(start.noise(ratings.pairs))
     rows = np.flatnonzero(fresh)
     residuals[rows] = fresh_targets.latent - fresh_targets.scores
     for reach in _ROUNDS:
-        changes[0].solve(reach >= _USERS, residuals, weights)
-        changes[1].solve(reach >= _ALL, residuals, weights)
+        for change, needed in zip(changes, (_USERS, _ALL), strict=False):
+            change.solve(reach >= needed, residuals, weights)
         for paths in all_paths:
             if reach >= (_USERS if paths.by_user else _ALL):
                 paths.solve(residuals, weights)
         residuals[rows] = fresh_targets.revise(residuals[rows])
 
     fresh_targets.revise_noise(residuals[rows])
-    new = Posterior().learn(sides, [_moved(paths) for paths in all_paths], ratings)
-    if len(old.edges_):
-        new.learn_link(old.edges_, old.level_values_, fresh_targets.cuts, ratings)
+    moved = {paths.effect: _moved(paths) for paths in all_paths}
+    effects = [moved.get(effect) or effect.averaged_over(ratings) for effect in old.effects_]
+    new = old.moved(sides, effects, None if cuts is None else fresh_targets.cuts, ratings)
     touched = added.user_counts > 0
     theirs = touched[ratings.users]
     new.residuals_ = np.empty((len(ratings), 2), np.int8)
@@ -81,9 +81,12 @@ class _Change:
         layouts = Layout.both(ratings)
         variances, axes = np.linalg.eigh(side.covariance_)
         root = axes * np.sqrt(_PRIOR_VARIANCE_SHARE * variances.clip(0))
-        rotation = np.linalg.eigh(root.T @ moments(other.factors_, layouts[1 - number].counts) @ root)[1]
+        other_counts = (ratings.item_counts, ratings.user_counts)[number]
+        rotation = np.linalg.eigh(root.T @ moments(other.factors_, other_counts) @ root)[1]
         self.basis = (root @ rotation[:, ::-1]).astype(np.float32)
         self.vectors = Vectors(layouts[number], len(self.basis))
+        self.met = np.flatnonzero(layouts[1 - number].counts)
+        self.design = np.zeros(other.factors_.shape, np.float32)
         n_fresh = (added.user_counts, added.item_counts)[number]
         self.touched = touched = n_fresh > 0
         self.largely_fresh = 4 * n_fresh > layouts[number].counts
@@ -100,9 +103,8 @@ class _Change:
         vectors = self.vectors
         vectors.active = touched = self.touched if everyone else self.largely_fresh
         vectors.values[touched] = 0
-        vectors.solve(
-            self.other.factors_ @ self.basis, np.ones(len(self.basis), np.float32), residuals, weights
-        )
+        self.design[self.met] = self.other.factors_[self.met] @ self.basis
+        vectors.solve(self.design, np.ones(len(self.basis), np.float32), residuals, weights)
         self.side.factors_[touched] += vectors.values[touched] @ self.basis.T
         self.side.variances_[touched] = vectors.variances[touched]
 

@@ -11,7 +11,7 @@ from base_models.bayesian_mf.fold_in import fold_in
 from base_models.bayesian_mf.neighbours import SIGNALS, describe_neighbours
 from base_models.bayesian_mf.posterior import Posterior
 from base_models.bayesian_mf.probit import binning_loss, find_edges
-from base_models.core.arrays import Floats, Mask
+from base_models.core.arrays import Codes, Floats, Mask
 from base_models.core.model import Cost, Forecast, Model
 from base_models.core.ratings import Pairs, Ratings
 from base_models.core.simd import padded
@@ -58,6 +58,7 @@ class BayesianMF(Model):
     neighbour_weight: NonNegativeFloat = 1.0
 
     uses_attributes: ClassVar[bool] = True
+    _per_user = ()
 
     def _fit(self, ratings: Ratings) -> None:
         self.posterior_ = self._sample(ratings)
@@ -112,6 +113,11 @@ class BayesianMF(Model):
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
         self.posterior_ = fold_in(self.posterior_, ratings, fresh, before)
+
+    _update_users = _update
+
+    def _keep_users(self, users: Codes, before: Ratings) -> None:
+        self.posterior_ = self.posterior_.for_users(users, before)
 
     def factors(self) -> tuple[Floats, Floats]:
         return self.posterior_.linearised(self.history_)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.bayesian_mf.effects import Effect
+from base_models.bayesian_mf.effects import Effect, user_means
 from base_models.bayesian_mf.normal import gaussian, new_seed
 from base_models.bayesian_mf.time_axes import UNDATED
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
@@ -12,7 +12,6 @@ from base_models.core.ratings import Ratings
 from base_models.core.threads import balanced_blocks, even_blocks, parallel_map, run_blocks
 
 _BLOCK = 131_072
-_USUAL_PRIOR_ROWS = 5
 _USUAL_VARIANCE = {"user": 0.015, "item": 0.004, "all": 0.002}
 
 
@@ -72,9 +71,8 @@ class Paths:
         if self.effect.owner != "all":
             masses = count_codes(self.nodes, len(totals)) * totals
             return np.bincount(self.owners[1:], masses[1:], len(counts)) / np.maximum(counts, 1)
-        rows, sums = totals[self.nodes], np.zeros(len(counts))
-        sums[counts > 0] = np.add.reduceat(rows, self.ratings.by_user.starts[:-1][counts > 0])
-        return np.asarray((sums + _USUAL_PRIOR_ROWS * rows.mean()) / (counts + _USUAL_PRIOR_ROWS))
+        rows = totals[self.nodes]
+        return user_means(rows, self.ratings, rows.mean())
 
     def _move(
         self, residuals: Floats, weights: Floats, jitter: float, seed: int

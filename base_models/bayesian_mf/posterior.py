@@ -1,5 +1,6 @@
 """The stored posterior, and predictions from it."""
 
+import copy
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,11 +33,7 @@ class Posterior(Component, kind="_BayesianPosterior"):
     def learn(self, sides: list[Side], effects: list[Effect], history: Ratings) -> Self:
         self.users_, self.items_ = sides
         self.effects_ = effects
-        self.user_usual_ = np.zeros(history.n_users, np.float32)
-        self.item_usual_ = np.zeros(history.n_items, np.float32)
-        for effect in effects:
-            usual = self.item_usual_ if effect.owner == "item" else self.user_usual_
-            usual[: len(effect.usual_)] += effect.usual_
+        self._sum_usual(history)
         self.edges_ = np.empty(0, np.float32)
         self.residuals_: Bytes = np.empty((0, 2), np.int8)
         self.directions_ = directions(self.items_.factors_, history.item_counts)
@@ -55,6 +52,37 @@ class Posterior(Component, kind="_BayesianPosterior"):
     ) -> None:
         self.edges_, self.level_values_, self.cuts_ = edges, level_values, cuts.astype(np.float32)
         self.cuts_[history.user_counts == 0] = np.average(cuts, axis=0, weights=history.user_counts)
+
+    def for_users(self, users: Codes, history: Ratings) -> Self:
+        """A copy for these users of `history` alone."""
+        kept = copy.copy(self)
+        kept.users_, kept.items_ = self.users_.take(users), self.items_.for_others(users)
+        kept.effects_ = [effect.for_users(users) for effect in self.effects_]
+        kept.user_usual_, kept.residuals_ = self.user_usual_[users], self.residuals_[history.rows_of(users)]
+        if len(self.edges_):
+            kept.cuts_ = self.cuts_[users]
+        return kept
+
+    def moved(self, sides: list[Side], effects: list[Effect], cuts: Floats | None, history: Ratings) -> Self:
+        """A posterior with the same link and other parameters. An excerpt leaves the averages as they are."""
+        moved = copy.copy(self)
+        if history.whole is None:
+            moved.learn(sides, effects, history)
+            if cuts is not None:
+                moved.learn_link(self.edges_, self.level_values_, cuts, history)
+            return moved
+        moved.users_, moved.effects_ = sides[0], effects
+        moved._sum_usual(history)
+        if cuts is not None:
+            moved.cuts_ = cuts
+        return moved
+
+    def _sum_usual(self, history: Ratings) -> None:
+        self.user_usual_ = np.zeros(history.n_users, np.float32)
+        self.item_usual_ = np.zeros(history.n_items, np.float32)
+        for effect in self.effects_:
+            usual = self.item_usual_ if effect.owner == "item" else self.user_usual_
+            usual[: len(effect.usual_)] += effect.usual_
 
     def residuals(self, rows: Ratings, history: Ratings) -> Bytes:
         """The residuals of `rows`, which are part of `history`: with their dates, and without."""

@@ -12,6 +12,9 @@ from base_models.core.compiled import kernel
 from base_models.core.ratings import Ratings
 from base_models.core.simd import SIMD_WIDTH, load, store, zero_rows, zeros
 
+SET_BLOCKS = 1, 3
+"""The blocks of `Features.of` that have a column for each code of the other side."""
+
 _SET_POWER = 0.4
 _MEAN_PRECISION = 10.0
 # Precisions have Gamma priors around these, times the root of the number of factors, so that the prior

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from base_models.bayesian_mf.priors import Features
-from base_models.core.arrays import Doubles, Floats, Longs, Mask
+from base_models.bayesian_mf.priors import SET_BLOCKS, Features
+from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
 from base_models.core.component import Component
 from base_models.core.ratings import UNKNOWN
 
@@ -32,11 +32,26 @@ class Side(Component, kind="_BayesianSide"):
         pairs = zip(features, self.loadings_, strict=True)
         return np.asarray(sum(block.times(loadings) for block, loadings in pairs), np.float32)
 
-    def grown(self, n_codes: int) -> Self:
-        """A copy that may be written to, in which further codes start as `UNKNOWN`."""
-        side, rows = copy.copy(self), grown_rows(len(self.factors_), n_codes)
+    def take(self, codes: Codes | Longs) -> Self:
+        """A copy with the rows `codes`, which may be written to."""
+        side = copy.copy(self)
         for name in "factors_", "noise_", "variances_":
-            setattr(side, name, getattr(self, name)[rows])
+            setattr(side, name, getattr(self, name)[codes])
+        return side
+
+    def grown(self, n_codes: int) -> Self:
+        """A copy in which further codes start as `UNKNOWN`."""
+        return self.take(grown_rows(len(self.factors_), n_codes))
+
+    def for_others(self, codes: Codes) -> Self:
+        """A copy whose prior has loadings only for these `codes` of the other side."""
+        side = copy.copy(self)
+        side.loadings_ = list(self.loadings_)
+        for block in SET_BLOCKS:
+            if block < len(self.loadings_):
+                loadings = self.loadings_[block]
+                fitted = codes < len(loadings)  # Codes that an update added have none.
+                side.loadings_[block] = loadings[codes * fitted] * fitted[:, None]
         return side
 
     def fill_unrated(self, counts: Longs, attributes: csr_array | None, other_moments: Doubles) -> None:

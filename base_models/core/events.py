@@ -12,7 +12,7 @@ from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.compiled import inlined, kernel
 from base_models.core.grouping import NO_TIME, count_codes, group_rows, offsets, sort_pairs
 from base_models.core.histories import Histories
-from base_models.core.ratings import Pairs, Ratings, checked_values
+from base_models.core.ratings import UNKNOWN, Pairs, Ratings, checked_values
 from base_models.core.threads import balanced_blocks, run_blocks
 
 _TIE_SEED = 0x9E3779B97F4A7C15
@@ -29,7 +29,7 @@ class Events(Ratings):
         users, items, times: As in `Pairs`. A repeated pair has its newest time.
         values: Each pair's newest rating on its own scale, as float32, or NaN if it has none.
         counts: How often each pair occurred, as float32.
-        n_users, n_items, user_features, item_features, unrated: As in `Ratings`.
+        n_users, n_items, user_features, item_features, unrated, whole: As in `Ratings`.
     """
 
     counts: Floats = field(kw_only=True)
@@ -50,7 +50,8 @@ class Events(Ratings):
             ValueError: A code is `UNKNOWN` or out of range, or the columns differ in length.
         """
         values = checked_values(pairs, values, n_users, n_items)
-        return cls._combine(pairs, values, np.ones(len(pairs), np.float32), len(pairs), n_users, n_items)
+        codes = np.arange(n_users, dtype=np.int32)
+        return cls._combine(pairs, values, np.ones(len(pairs), np.float32), len(pairs), codes, n_items)
 
     def merged(self, new: "Events") -> Self:
         """These events and later ones. Merging the same rows again changes nothing more.
@@ -69,8 +70,9 @@ class Events(Ratings):
             for column in ("users", "items", "times", "values", "counts")
         )
         n_users, n_items = max(self.n_users, new.n_users), max(self.n_items, new.n_items)
+        codes = np.arange(n_users, dtype=np.int32)
         return replace(
-            self._combine(Pairs(users, items, times), values, counts, len(self), n_users, n_items),
+            self._combine(Pairs(users, items, times), values, counts, len(self), codes, n_items),
             user_features=padded(
                 self.user_features if new.user_features is None else new.user_features, n_users
             ),
@@ -94,6 +96,17 @@ class Events(Ratings):
         columns = self.items, self.values, self.times, self.counts
         everyone = Histories(self.by_user.starts, *columns, self.n_items, self.user_features)
         return everyone if users is None else everyone.take(users)
+
+    def histories_with(self, users: Codes, added: Histories) -> Histories:
+        """The histories of `users` as they would be if `added`, which has one for each, were `merged`."""
+        known = self.histories(users)
+        owners, items, times, values, counts = (
+            np.concatenate([getattr(known, column), getattr(added, column)])
+            for column in ("owners", "items", "times", "values", "counts")
+        )
+        pairs, codes = Pairs(owners + 1, items, times), np.append(np.int32(UNKNOWN), users)
+        merged = self._combine(pairs, values, counts, len(known.items), codes, self.n_items).histories()
+        return replace(merged, starts=merged.starts[1:], features=known.features)
 
     def likes(self, values: Floats) -> Mask:
         """Which of `values` are hits: a rating in the top quarter of these events' scale, or no rating."""
@@ -120,13 +133,15 @@ class Events(Ratings):
 
     @classmethod
     def _combine(
-        cls, pairs: Pairs, values: Floats, counts: Floats, n_known: int, n_users: int, n_items: int
+        cls, pairs: Pairs, values: Floats, counts: Floats, n_known: int, codes: Codes, n_items: int
     ) -> Self:
+        """`codes` has, for each user, the code that is hashed to order their ties."""
+        n_users = len(codes)
         starts = offsets(count_codes(pairs.users, n_users))
         blocks, rows = balanced_blocks(starts, max(65_536, n_items)), group_rows(pairs.users, starts)
         users, given = np.zeros_like(pairs.users), (pairs.items, pairs.times, values, counts)
         made = items, times, values, counts = tuple[Any, ...](map(np.empty_like, given))
-        run_blocks(_combine_users, blocks, starts, rows, n_known, n_items, given, users, made)
+        run_blocks(_combine_users, blocks, starts, rows, codes, n_known, n_items, given, users, made)
         events = cls(users, items, values, times, n_users, n_items, counts=counts)
         return events if users.all() else events.subset(users != 0)
 
@@ -137,10 +152,10 @@ def top_quarter(low: float, high: float) -> float:
 
 
 def padded(features: csr_array | None, n_rows: int, n_columns: int = 0) -> csr_array | None:
-    """A copy with empty rows, and perhaps columns, for the codes that were added."""
-    if features is not None:
+    """The matrix, or a copy with empty rows, and perhaps columns, for the codes that were added."""
+    if features is not None and features.shape != (shape := (n_rows, n_columns or features.shape[1])):
         features = features.copy()
-        features.resize(n_rows, n_columns or features.shape[1])
+        features.resize(shape)
     return features
 
 
@@ -159,6 +174,7 @@ def _combine_users(
     stop: int,
     starts: Longs,
     rows: Codes,
+    codes: Codes,
     n_known: int,
     n_items: int,
     given: tuple[Codes, Longs, Floats, Floats],
@@ -190,7 +206,7 @@ def _combine_users(
             newest[item] = max(newest[item], time)
         first = starts[user]
         for place in range(n_met):
-            made[1][first + place], met[place] = newest[met[place]], _tie(user, met[place])
+            made[1][first + place], met[place] = newest[met[place]], _tie(codes[user], met[place])
         sort_pairs(made[1][first : first + n_met], met[:n_met])
         for place in range(n_met):
             row, item = first + place, met[place] & 0xFFFFFFFF

@@ -14,14 +14,14 @@ NO_TIME = int(np.iinfo(np.int64).min)
 def offsets(counts: Longs) -> Longs:
     """Where each group starts, and where the last one ends."""
     starts = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:])
+    np.add.accumulate(counts, out=starts[1:])
     return starts
 
 
 def ranges(firsts: Longs, lengths: Longs) -> Longs:
     """`np.arange(first, first + length)` for each pair, end to end."""
     starts = offsets(lengths)
-    return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
+    return np.asarray(np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths))
 
 
 @kernel

@@ -1,8 +1,9 @@
 """`Histories`: what rankers score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,9 @@ from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.grouping import offsets, ranges
+from base_models.core.products import rows_product
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +41,12 @@ class Histories:
     @cached_property
     def lengths(self) -> Longs:
         """The number of entries in each history."""
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @cached_property
     def owners(self) -> Codes:
         """The history that each entry belongs to."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+        return np.arange(len(self), dtype=np.int32).repeat(self.lengths)
 
     @cached_property
     def steps_back(self) -> Longs:
@@ -56,11 +60,29 @@ class Histories:
 
     def matrix(self, weights: ArrayLike | None = None) -> csr_array:
         """Histories by items, holding `weights`: one for each entry or one for all, by default their own."""
+        starts, items, values = self.parts(weights)
+        # SciPy may sort a matrix in place, so it gets a copy of the items.
+        return csr_array((values, items.copy(), starts), shape=(len(self), self.n_items))
+
+    def parts(self, weights: ArrayLike | None = None) -> tuple[Codes, Codes, Floats]:
+        """The row offsets, columns and values of `matrix`, which are far quicker to make for one history."""
         values = np.empty(len(self.items), np.float32)
         values[:] = self.weights if weights is None else weights
-        # SciPy may sort a matrix in place, so it gets a copy of the items.
-        parts = values, self.items.copy(), self.starts.astype(np.int32)
-        return csr_array(parts, shape=(len(self), self.n_items))
+        return self.starts.astype(np.int32), self.items, values
+
+    def product(self, right: csr_array | Floats, weights: ArrayLike | None = None) -> Floats:
+        """`matrix(weights) @ right` as a dense matrix, in which no row depends on the others."""
+        return rows_product(*self.parts(weights), right)
+
+    def derived(self, owner: object, make: Callable[[], Part]) -> Part:
+        """What `make` returned when `owner` first asked, since scores and signals often need the same."""
+        if owner not in self._derived:
+            self._derived[owner] = make()
+        return cast(Part, self._derived[owner])
+
+    @cached_property
+    def _derived(self) -> dict[object, object]:
+        return {}
 
     def means(self, values: ArrayLike) -> Floats:
         """Each history's mean of `values`, which has a number for each entry. An empty one gives 0."""
@@ -69,6 +91,8 @@ class Histories:
 
     def take(self, positions: Longs | Codes, lengths: Longs | None = None) -> Self:
         """The histories at `positions`, or only the first `lengths` entries of each."""
+        if len(positions) == len(self) == 1 and lengths is None:
+            return self
         first = self.starts[positions]
         lengths = self.starts[positions + 1] - first if lengths is None else lengths
         taken = self.rearranged(ranges(first, lengths), lengths)
@@ -76,6 +100,8 @@ class Histories:
 
     def subset(self, keep: Mask) -> Self:
         """The same histories with only the entries where `keep` is true."""
+        if keep.all():
+            return self
         return self.rearranged(np.flatnonzero(keep), np.bincount(self.owners[keep], minlength=len(self)))
 
     def rearranged(self, entries: Longs, lengths: Longs) -> Self:

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from base_models.core.arrays import Floats, Mask
+from base_models.core.arrays import Codes, Floats, Mask
 from base_models.core.component import Component
 from base_models.core.errors import BlendError, DivergedError
 from base_models.core.ratings import Pairs, Ratings
@@ -79,6 +79,9 @@ class Model(Component, kind="_Model"):
     uses_attributes: ClassVar[bool] = False
     cache_version: ClassVar[int | str | None] = None
 
+    _per_user: ClassVar[tuple[str, ...] | None] = None
+    """The learned arrays with a row for each user. A built-in model that sets it writes `_update_users`."""
+
     @property
     def label(self) -> str:
         """The model's name in a blend."""
@@ -107,6 +110,8 @@ class Model(Component, kind="_Model"):
     def update(self, ratings: Ratings, fresh: Mask) -> Self:
         """Learn further ratings, in a copy. This model is left as it is.
 
+        In a copy that `for_users` made for an excerpt, only the users learn, each apart from the others.
+
         Args:
             ratings: The whole new history. Old codes keep their meaning, and new ones follow them.
             fresh: True for each row of `ratings` that is new or changed.
@@ -120,8 +125,45 @@ class Model(Component, kind="_Model"):
         updated = copy.copy(self)
         updated.history_ = ratings
         with serial_blas:
+            if ratings.whole is not None:
+                updated._update_users(ratings, fresh, self.history_)
+                return updated
             updated._update(ratings, fresh, self.history_)
         return updated._checked()
+
+    @property
+    def separates_users(self) -> bool:
+        """Whether it is known which of the learned state belongs to each user."""
+        nested = (part.separates_users for part in self.learned().values() if isinstance(part, Model))
+        return self.is_built_in() and self._per_user is not None and all(nested)
+
+    @property
+    def updates_users_alone(self) -> bool:
+        """Whether a user's new ratings can be learned without those of the other users."""
+        nested = (part.updates_users_alone for part in self.learned().values() if isinstance(part, Model))
+        return self.separates_users and all(nested)
+
+    def for_users(self, users: Codes, history: Ratings) -> Self:
+        """A copy that knows only some users, and shares what was learned of the items.
+
+        Args:
+            users: Their codes, which become their positions. The first is `UNKNOWN`, and so is a new user.
+            history: The fitted ratings `of_users`.
+
+        Returns:
+            The copy. Unless the model `separates_users`, it is fitted afresh on `history`.
+        """
+        if not self.separates_users:
+            return self.unfitted().fit(history)
+        kept = copy.copy(self)
+        kept.history_ = history
+        for name, learned in self.learned().items():
+            if isinstance(learned, Model):
+                setattr(kept, name, learned.for_users(users, history))
+            elif name in (self._per_user or ()):
+                setattr(kept, name, learned[users])
+        kept._keep_users(users, self.history_)
+        return kept
 
     def predict(self, pairs: Pairs) -> Floats:
         """Predict ratings.
@@ -196,6 +238,13 @@ class Model(Component, kind="_Model"):
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
         """Fold in the fresh rows by replacing learned arrays, never writing into them. By default, refit."""
         self.fit(ratings)
+
+    def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        """The users' part of `_update`, on an excerpt with the same codes as `before`."""
+        raise NotImplementedError
+
+    def _keep_users(self, users: Codes, before: Ratings) -> None:
+        """For `for_users`, select the users' state that `_per_user` cannot name."""
 
     def _checked(self) -> Self:
         """Catch divergence at once, on a sample of the fitted rows."""

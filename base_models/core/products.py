@@ -23,7 +23,7 @@ class Quantised(NamedTuple):
 
     @classmethod
     def of(cls, rows: Floats) -> Self:
-        norms = np.linalg.norm(rows, axis=1)
+        norms = np.sqrt(np.square(rows).sum(axis=1))
         steps = np.where(norms > 0, norms / _NORM, 1).astype(np.float32)
         return cls(np.rint(rows / steps[:, None]), steps)
 
@@ -43,11 +43,16 @@ class Quantised(NamedTuple):
 
 def product(left: csr_array, right: csr_array | Floats) -> Floats:
     """`left @ right` as a dense matrix, for float32 factors."""
-    result = np.zeros((left.shape[0], right.shape[1]), np.float32)
+    return rows_product(*parts(left), right)
+
+
+def rows_product(starts: Codes, columns: Codes, values: Floats, right: csr_array | Floats) -> Floats:
+    """`product` for a left factor that is given by its `parts`."""
+    result = np.zeros((len(starts) - 1, right.shape[1]), np.float32)
     if isinstance(right, np.ndarray):
-        _add_dense_rows(*parts(left), np.ascontiguousarray(right), result)
+        _add_dense_rows(starts, columns, values, np.ascontiguousarray(right), result)
     else:
-        _add_sparse_rows(*parts(left), *parts(right), result)
+        _add_sparse_rows(starts, columns, values, *parts(right), result)
     return result
 
 

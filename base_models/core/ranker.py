@@ -70,9 +70,14 @@ class Ranker(Component, kind="_Ranker"):
 
     def update(self, events: Events) -> Self:
         """A copy for `events`, which are the fitted ones and more. This ranker is left as it is."""
-        updated = copy.copy(self)
-        updated.events_ = events
+        updated = self.with_events(events)
         return updated if self.slow_to_fit and not self._is_stale(events) else updated.fit(events)
+
+    def with_events(self, events: Events) -> Self:
+        """A copy that keeps what was learned, and holds `events` in place of the fitted ones."""
+        moved = copy.copy(self)
+        moved.events_ = events
+        return moved
 
     def score(self, histories: Histories) -> Floats:
         """Score every item. A history's scores never depend on the other histories.
@@ -87,7 +92,9 @@ class Ranker(Component, kind="_Ranker"):
             BlendError: `_score` returned the wrong shape, or numbers that are not finite.
         """
         with serial_blas:
-            scores = self._checked(self._score(self._known(histories)), len(histories), self.n_items_)
+            scores: Floats = self._checked(
+                [self._score(self._known(histories))], len(histories), self.n_items_
+            )[0]
         n_added = histories.n_items - self.n_items_
         return np.pad(scores, [(0, 0), (0, n_added)]) if n_added > 0 else scores
 
@@ -106,7 +113,11 @@ class Ranker(Component, kind="_Ranker"):
         """
         with serial_blas:
             signals = self._signals(self._known(histories), items * (items < self.n_items_))
-        return {name: self._checked(values, *items.shape) for name, values in signals.items()}
+        return dict(zip(signals, self._checked([*signals.values()], *items.shape), strict=True))
+
+    def item_vectors(self) -> Floats | None:
+        """A row for each fitted item code, such that similar items point the same way, or None."""
+        return None
 
     def cost(self, events: Events) -> Cost:
         """Rough seconds and bytes of a fit on `events`. Override it if the ranker is slow or large."""
@@ -133,13 +144,16 @@ class Ranker(Component, kind="_Ranker"):
             return histories
         return replace(histories.subset(histories.items < self.n_items_), n_items=self.n_items_)
 
-    def _checked(self, values: Floats, *shape: int) -> Floats:
-        """One row or one column may stand for all."""
-        try:
-            spread = np.broadcast_to(values, shape) if np.shape(values) != shape else values
-        except ValueError:
-            raise BlendError(f"{self.label} gave scores of shape {np.shape(values)}, not {shape}.") from None
-        checked = np.require(spread, np.float32, requirements=["C", "W", "E"])
+    def _checked(self, arrays: list[Floats], *shape: int) -> Floats:
+        """The arrays as one. A row or a column may stand for all."""
+        checked = np.empty((len(arrays), *shape), np.float32)
+        for position, values in enumerate(arrays):
+            try:
+                checked[position] = values
+            except ValueError:
+                raise BlendError(
+                    f"{self.label} gave scores of shape {np.shape(values)}, not {shape}."
+                ) from None
         if not np.isfinite(checked).all():
             raise BlendError(f"{self.label} gave scores that are not finite.")
         return checked

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.grouping import NO_TIME as NO_TIME
-from base_models.core.grouping import count_codes, group_rows, offsets, sort_and_deduplicate
+from base_models.core.grouping import count_codes, group_rows, offsets, ranges, sort_and_deduplicate
 
 UNKNOWN = 0
 """The reserved code of every user or item that has none of its own. It never has a rating."""
@@ -81,6 +81,8 @@ class Ratings:
         n_users, n_items: The numbers of codes, `UNKNOWN` included. A code may have no rating.
         user_features, item_features: Optional sparse matrices of attributes, with a row for each code.
         unrated: An optional sparse matrix of users by items, which marks pairs that occurred with no rating.
+        whole: If these are an excerpt of a few users, all of the ratings. `item_counts` and `time_span` are
+            then those of the whole.
     """
 
     users: Codes
@@ -92,6 +94,7 @@ class Ratings:
     user_features: csr_array | None = None
     item_features: csr_array | None = None
     unrated: csr_array | None = None
+    whole: "Ratings | None" = None
 
     @classmethod
     def build(cls, pairs: Pairs, values: ArrayLike, n_users: int, n_items: int) -> Self:
@@ -125,6 +128,20 @@ class Ratings:
         kept = self.pairs.take(keep)
         return replace(self, users=kept.users, items=kept.items, times=kept.times, values=self.values[keep])
 
+    def rows_of(self, users: Codes | Longs) -> Longs:
+        """The rows of each of `users` in turn."""
+        return ranges(self.by_user.starts[users], self.user_counts[users])
+
+    def of_users(self, users: Codes | Longs) -> Self:
+        """The rows and attributes of `users`, whose codes become their positions. The first is `UNKNOWN`."""
+        rows = self.rows_of(users)
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        taken: dict[str, Any] = {name: v[rows] for name, v in fields.items() if isinstance(v, np.ndarray)}
+        taken["users"] = np.repeat(np.arange(len(users), dtype=np.int32), self.user_counts[users])
+        for name in "user_features", "unrated":
+            taken[name] = None if fields[name] is None else fields[name][users]
+        return replace(self, n_users=len(users), **taken)
+
     def with_values(self, values: Floats) -> Self:
         """The same pairs with other `values`, one for each row, such as residuals."""
         return replace(self, values=values)
@@ -137,11 +154,13 @@ class Ratings:
     @cached_property
     def item_counts(self) -> Longs:
         """The number of ratings of each item code."""
-        return count_codes(self.items, self.n_items)
+        return count_codes(self.items, self.n_items) if self.whole is None else self.whole.item_counts
 
     @cached_property
     def time_span(self) -> tuple[int, int] | None:
         """The first and last time, or None if no row has a date."""
+        if self.whole is not None:
+            return self.whole.time_span
         last = int(self.times.max(initial=NO_TIME))
         if last == NO_TIME:
             return None
@@ -155,12 +174,16 @@ class Ratings:
     @cached_property
     def item_order(self) -> Codes:
         """The row of each entry of `by_item`: `array[item_order]` lines a per-row array up with it."""
-        return group_rows(self.items, offsets(self.item_counts))
+        return group_rows(self.items, self._item_starts)
 
     @cached_property
     def by_item(self) -> Groups:
         """Each item's ratings, in rising order of user."""
-        return Groups(offsets(self.item_counts), self.users[self.item_order], self.values[self.item_order])
+        return Groups(self._item_starts, self.users[self.item_order], self.values[self.item_order])
+
+    @cached_property
+    def _item_starts(self) -> Longs:
+        return offsets(self.item_counts if self.whole is None else count_codes(self.items, self.n_items))
 
 
 def checked_values(pairs: Pairs, values: ArrayLike, n_users: int, n_items: int) -> Floats:

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
@@ -96,6 +96,8 @@ def even_blocks(n_rows: int, size: int = 16_384) -> list[tuple[int, int]]:
 
 def balanced_blocks(starts: Longs, size: int = 32_768) -> list[tuple[int, int]]:
     """(start, stop) ranges of groups that hold about `size` entries each, given the groups' offsets."""
+    if starts[-1] <= size:
+        return [(0, len(starts) - 1)] if len(starts) > 1 else []
     cuts = np.searchsorted(starts, np.arange(size, starts[-1], size))
     return list(pairwise(np.unique(np.r_[0, cuts, len(starts) - 1]).tolist()))
 
@@ -111,20 +113,25 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._limit = ExitStack()
-        self._controller = ThreadpoolController()
+        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self._before: list[int] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+                self._before = [library.num_threads for library in self._libraries]
+                self._set([1] * len(self._before))
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders -= 1
             if not self._holders:
-                self._limit.close()
+                self._set(self._before)
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self._libraries, counts, strict=True):
+            library.set_num_threads(count)
 
 
 serial_blas = _SerialBlas()

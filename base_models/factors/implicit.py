@@ -59,10 +59,13 @@ class ImplicitModel(DescentModel, kind="_ImplicitModel"):
         shared = self.user_factors_, users, ratings.by_user.starts, ratings.items, *args
         parallel_map(lambda n: work(self.implicit_[n], n * SIMD_WIDTH, *shared), range(len(self.implicit_)))
 
-    def _grow(self, ratings: Ratings, before: Ratings) -> None:
-        """A new user starts from z_u."""
-        super()._grow(ratings, before)
+    def _grow_items(self, ratings: Ratings, before: Ratings) -> None:
+        super()._grow_items(ratings, before)
         self.implicit_ = np.pad(self.implicit_, [(0, 0), (0, ratings.n_items - before.n_items), (0, 0)])
+
+    def _grow_users(self, ratings: Ratings, before: Ratings) -> None:
+        """A new user starts from z_u."""
+        super()._grow_users(ratings, before)
         known = np.pad(before.user_counts, (0, ratings.n_users - before.n_users)) > 0
         newcomers = np.flatnonzero(~known & (ratings.user_counts > 0))
         self._each_block(_describe, newcomers, ratings, self._residuals(ratings))

@@ -11,7 +11,7 @@ from base_models.core.model import Model
 from base_models.core.ratings import Pairs, Ratings
 from base_models.core.simd import dot, zero_rows
 from base_models.core.threads import even_blocks, run_blocks
-from base_models.factors.ridge import Penalty, Side, solve_rows
+from base_models.factors.ridge import Penalty, Side, factor_size, solve_rows
 
 _BIAS_PENALTY = 3.0
 # A row's penalty grows as this power of its count: 0 would overfit busy rows, and 1 underfit them.
@@ -25,6 +25,7 @@ class FactorModel(Model, kind="_FactorModel"):
     n_factors: PositiveInt = 64
     reg: PositiveFloat | None = None
 
+    _per_user: ClassVar[tuple[str, ...]] = "user_factors_", "user_bias_"
     _noise_share: ClassVar[float]
     """The default `reg`, as a share of the one that would just stop noise from growing a factor."""
     _start_length: ClassVar[float]
@@ -81,38 +82,48 @@ class FactorModel(Model, kind="_FactorModel"):
         )
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
-        self._grow(ratings, before)
-        self._fold_in(ratings, ratings.subset(fresh))
+        """The side that has more to learn goes first."""
+        added = ratings.subset(fresh)
+        pairs = zip(_counts(added), _counts(ratings), strict=True)
+        user_novelty, item_novelty = ((new / (1 + total - new)).sum() for new, total in pairs)
+        self._grow_items(ratings, before)
+        self._grow_users(ratings, before)
+        self._fold_in(ratings, added, (0, 1) if user_novelty >= item_novelty else (1, 0))
 
-    def _grow(self, ratings: Ratings, before: Ratings) -> None:
-        """Replace the learned arrays by copies with a row for every code."""
-        self.user_factors_ = grown(self.user_factors_, ratings.n_users)
+    def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        self._grow_users(ratings, before)
+        self._fold_in(ratings, ratings.subset(fresh), (0,))
+
+    def _grow_users(self, ratings: Ratings, before: Ratings) -> None:
+        """Replace the users' arrays by copies with a row for every code."""
+        for name in self._per_user:
+            setattr(self, name, grown(getattr(self, name), ratings.n_users))
+
+    def _grow_items(self, ratings: Ratings, before: Ratings) -> None:
         self.item_factors_ = grown(self.item_factors_, ratings.n_items)
-        self.user_bias_ = grown(self.user_bias_, ratings.n_users)
         self.item_bias_ = grown(self.item_bias_, ratings.n_items)
 
-    def _fold_in(self, ratings: Ratings, added: Ratings) -> None:
-        """Regress each side's errors on `added` on the other side, reading no older rating.
+    def _fold_in(self, ratings: Ratings, added: Ratings, order: tuple[int, ...]) -> None:
+        """Regress the errors on `added` of each side in `order` on the other side, reading no older rating.
 
         A row's older ratings act as a further penalty on its move, so a newcomer gets the plain ridge
-        solution and a well-known row barely moves. The side that has more to learn goes first.
+        solution and a well-known row barely moves.
         """
-        sides, penalties = self._sides(), self._penalties(ratings)
-        older = [total - new for total, new in zip(_counts(ratings), _counts(added), strict=True)]
-        novelty = [(new / (1 + old)).sum() for new, old in zip(_counts(added), older, strict=True)]
-        for side in (0, 1) if novelty[0] >= novelty[1] else (1, 0):
-            own, other, old = sides[side], sides[1 - side], older[side].astype(np.float32)
+        sides, penalties, counts = self._sides(), self._penalties(ratings), _counts(ratings)
+        for side in order:
+            own, other = sides[side], sides[1 - side]
+            old = (counts[side] - _counts(added)[side]).astype(np.float32)
             errors = added.with_values(added.values - self._predict(added.pairs))
-            groups = errors.by_item if side else errors.by_user
             penalty = penalties[side].scaled(self.reg_)
-            evidence = _evidence(other.factors, older[1 - side])
+            evidence = _evidence(other.factors, counts[1 - side]) if old.any() else 0.0
             move = Side(zero_rows(*own.factors.shape), np.zeros_like(own.bias))
             solve_rows(
-                groups,
+                errors.by_item if side else errors.by_user,
                 move,
                 Side(other.factors, np.zeros_like(other.bias)),
                 Penalty(penalty.factors + evidence * old, penalty.bias + old),
                 _FOLD_IN_STEPS,
+                unit=factor_size(other.factors[:: len(other.factors) // 256 + 1]),
             )
             own.factors[:] += move.factors
             own.bias[:] += move.bias
@@ -132,7 +143,7 @@ def count_penalty(counts: Longs, mean_count: float) -> Penalty:
 
 def grown(array: Floats, n_rows: int) -> Floats:
     """A copy with rows of zeros added."""
-    return np.pad(array, [(0, n_rows - len(array))] + [(0, 0)] * (array.ndim - 1))
+    return np.concatenate([array, np.zeros((n_rows - len(array), *array.shape[1:]), array.dtype)])
 
 
 def _counts(ratings: Ratings) -> tuple[Longs, Longs]:

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import numpy as np
 from pydantic import PositiveInt
 
 from base_models.baselines.baseline import Baseline
@@ -33,7 +34,13 @@ class NSVD(ImplicitModel):
     _own_share: ClassVar[float] = 0.0
 
     def _residuals(self, ratings: Ratings) -> Floats:
-        return _RESIDUAL_SCALE * (ratings.values - Baseline().fit(ratings).predict(ratings.pairs))
+        if ratings.whole is None:
+            baseline = Baseline().fit(ratings)
+        else:
+            strangers = np.zeros(ratings.n_users, np.int32)
+            baseline = Baseline().fit(ratings.whole).for_users(strangers, ratings)
+            baseline = baseline.update(ratings, np.ones(len(ratings), bool))
+        return _RESIDUAL_SCALE * (ratings.values - baseline.predict(ratings.pairs))
 
     def cost(self, ratings: Ratings) -> Cost:
         return Cost(

@@ -51,14 +51,18 @@ def solve_rows(
     """
     # Scaling the bias's column to the size of a factor's keeps it from using up the steps.
     if unit is None:
-        sample = other.factors[groups.others[:: len(groups.others) // 256 + 1]]
-        unit = max(np.sqrt(np.square(sample).sum() / max(sample.size, 1)), 0.05)
+        unit = factor_size(other.factors[groups.others[:: len(groups.others) // 256 + 1]])
     blocks = balanced_blocks(groups.starts)
     return sum(
         run_blocks(
             _solve_rows, blocks, *groups, *own, *other, *penalty, np.float32(mean), np.float32(unit), n_steps
         )
     )
+
+
+def factor_size(sample: Floats) -> float:
+    """The size of a typical factor in these rows."""
+    return max(float(np.sqrt(np.square(sample).sum() / max(sample.size, 1))), 0.05)
 
 
 # The rows of the kernel's workspace. The bias is the first column after the factors.

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import PositiveInt
 
-from base_models.core.arrays import Floats
+from base_models.core.arrays import Codes, Floats
+from base_models.core.grouping import ranges
 from base_models.core.model import Cost
 from base_models.core.ratings import Pairs, Ratings
 from base_models.core.simd import zero_rows
@@ -56,6 +57,8 @@ class TemporalMF(ImplicitModel):
     """
 
     n_bins: PositiveInt = 30
+
+    _per_user = *ImplicitModel._per_user, "drift_factors_", "user_terms_"
 
     def _fit(self, ratings: Ratings) -> None:
         rng = np.random.default_rng(self.random_state)
@@ -121,11 +124,17 @@ class TemporalMF(ImplicitModel):
             np.column_stack([items, self.item_terms_[:, MEAN_FREQUENCY_BIAS]]),
         )
 
-    def _grow(self, ratings: Ratings, before: Ratings) -> None:
-        super()._grow(ratings, before)
-        self.drift_factors_ = grown(self.drift_factors_, ratings.n_users)
-        self.user_terms_ = grown(self.user_terms_, ratings.n_users)
+    def _keep_users(self, users: Codes, before: Ratings) -> None:
+        starts = self.days_.starts_
+        self.day_terms_ = self.day_terms_[ranges(starts[users], starts[users + 1] - starts[users])]
+        self.days_ = UserDays().fit(self.history_)
+
+    def _grow_items(self, ratings: Ratings, before: Ratings) -> None:
+        super()._grow_items(ratings, before)
         self.item_terms_ = grown(self.item_terms_, ratings.n_items)
+
+    def _grow_users(self, ratings: Ratings, before: Ratings) -> None:
+        super()._grow_users(ratings, before)
         old_days, old_terms = self.days_, self.day_terms_
         self.days_ = UserDays().fit(ratings)
         self.day_terms_ = np.zeros((len(self.days_), 2), np.float32)
@@ -134,10 +143,10 @@ class TemporalMF(ImplicitModel):
         self.day_terms_[slots[remains]] = old_terms[remains]
         self._centre_users()
 
-    def _fold_in(self, ratings: Ratings, added: Ratings) -> None:
+    def _fold_in(self, ratings: Ratings, added: Ratings, order: tuple[int, ...]) -> None:
         """Each user's scale takes a ridge step first, and each day's bias takes one on what is left."""
         self._fold_in_scales(ratings, added)
-        super()._fold_in(ratings, added)
+        super()._fold_in(ratings, added, order)
         days = self.days_
         slots = days.find(added.users, days_of(added.times))
         errors = np.bincount(slots, added.values - self._predict(added.pairs), len(days))

@@ -61,6 +61,7 @@ class ItemKNN(Model):
     max_links: PositiveInt = 256
 
     compares_users: ClassVar[bool] = False
+    _per_user = ()
 
     def _fit(self, ratings: Ratings) -> None:
         self.baseline_ = Baseline().fit(ratings)
@@ -77,6 +78,9 @@ class ItemKNN(Model):
             rows = np.where(stale, old.shape[0] + np.cumsum(stale) - 1, np.arange(len(counts)))
             old = csr_array((old.data, old.indices, old.indptr), shape=(old.shape[0], len(counts)))
             self.lists_ = vstack([old, self._neighbor_lists(np.flatnonzero(stale))], format="csr")[rows]
+
+    def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        self.baseline_ = self.baseline_.update(ratings, fresh)
 
     def _predict(self, pairs: Pairs) -> Forecast:
         return self._correct(self.baseline_._predict(pairs), pairs)
@@ -170,6 +174,13 @@ class UserKNN(ItemKNN):
     max_links: PositiveInt = 1024
 
     compares_users: ClassVar[bool] = True
+
+    @property
+    def updates_users_alone(self) -> bool:
+        return False
+
+    def _keep_users(self, users: Codes, before: Ratings) -> None:
+        self.lists_ = self.lists_[users][:, users]
 
 
 @kernel

@@ -48,6 +48,17 @@ class ResidualKNN(ItemKNN):
         super()._fit(ratings)
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        self._update_base(ratings, fresh, before)
+        super()._update(ratings, fresh, before)
+
+    def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        self._update_base(ratings, fresh, before)
+        super()._update_users(ratings, fresh, before)
+
+    def _keep_users(self, users: Codes, before: Ratings) -> None:
+        self.errors_ = self.errors_[before.rows_of(users)]
+
+    def _update_base(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
         self.base_ = self.base_.update(ratings, fresh)
         active = np.zeros(ratings.n_users, np.bool_)
         active[ratings.users[fresh]] = True
@@ -57,7 +68,6 @@ class ResidualKNN(ItemKNN):
             self._errors(ratings.subset(stale)),
         )
         self.errors_ = errors
-        super()._update(ratings, fresh, before)
 
     def _errors(self, ratings: Ratings) -> NDArray[np.float16]:
         errors = np.empty(len(ratings), np.float16)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from base_models.core.arrays import Floats
-from base_models.core.events import Events
+from base_models.core.events import Events, padded
 from base_models.core.histories import Histories
 from base_models.core.products import product, scaled
 from base_models.core.ranker import Ranker
@@ -26,11 +26,7 @@ class ItemAttributes(Ranker):
     """
 
     def _fit(self, events: Events) -> None:
-        features = _or_nothing(events.item_features, events.n_items)
-        n_holders = np.bincount(features.indices, minlength=features.shape[1])
-        rarity = np.log1p(events.n_items * inverse_power(n_holders, 1))
-        lengths = np.sqrt(features.power(2) @ rarity**2)
-        self.vectors_ = scaled(features, 1 / np.maximum(lengths, np.float32(1e-9)), rarity)
+        self.vectors_ = attribute_vectors(events.item_features, events.n_items)
         self.holders_ = self.vectors_.T.tocsr()
 
     def _score(self, histories: Histories) -> Floats:
@@ -61,5 +57,15 @@ class UserAttributes(Ranker):
         return product(histories.features, self.shares_)
 
 
+def attribute_vectors(item_features: csr_array | None, n_items: int) -> csr_array:
+    """A row of length 1 for each item with attributes, in which the rare ones weigh more."""
+    features = _or_nothing(item_features, n_items)
+    n_holders = np.bincount(features.indices, minlength=features.shape[1])
+    rarity = np.log1p(n_items * inverse_power(n_holders, 1))
+    lengths = np.sqrt(features.power(2) @ rarity**2)
+    return scaled(features, 1 / np.maximum(lengths, np.float32(1e-9)), rarity)
+
+
 def _or_nothing(features: csr_array | None, n_rows: int) -> csr_array:
-    return csr_array((n_rows, 0), dtype=np.float32) if features is None else features.astype(np.float32)
+    empty = csr_array((n_rows, 0), dtype=np.float32)
+    return empty if (features := padded(features, n_rows)) is None else features.astype(np.float32)

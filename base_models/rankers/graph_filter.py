@@ -10,7 +10,7 @@ from base_models.core.arrays import Codes, Floats
 from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
-from base_models.core.products import Quantised, product, scaled
+from base_models.core.products import Quantised, scaled
 from base_models.core.ranker import Signals
 from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.samples import sample_histories
@@ -65,7 +65,7 @@ class GraphFilter(ItemToItem):
         )
 
     def _score(self, histories: Histories) -> Floats:
-        low_rank = Quantised.of(product(histories.matrix(), self.projection_))
+        low_rank = Quantised.of(histories.product(self.projection_))
         scores = super()._score(histories)
         scores -= low_rank.dot(Quantised(*self.item_factors_))
         return scores

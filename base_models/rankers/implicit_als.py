@@ -12,7 +12,7 @@ from base_models.core.compiled import kernel
 from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
-from base_models.core.products import Quantised, parts, product
+from base_models.core.products import Quantised, parts
 from base_models.core.ranker import Ranker, Signals
 from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, dot, load, padded, prefetch, store
 from base_models.core.threads import balanced_blocks, run_blocks
@@ -65,7 +65,7 @@ class ImplicitALS(Ranker):
 
     def _score(self, histories: Histories) -> Floats:
         users = np.zeros((len(histories), self.whitened_.shape[1]), np.float32)
-        confidences = parts(histories.matrix(self.confidence_ * histories.weights))
+        confidences = histories.parts(self.confidence_ * histories.weights)
         _solve_rows(0, len(users), *confidences, users, self.whitened_, _FOLD_IN_STEPS)
         return Quantised.of(users).dot(Quantised(*self.item_factors_))
 
@@ -73,8 +73,11 @@ class ImplicitALS(Ranker):
         vectors = self.whitened_[items]
         signals = {"length": np.sqrt(np.einsum("hck,hck->hc", vectors, vectors))}
         for name, view in history_views(histories, self.events_).items():
-            signals[name] = np.einsum("hk,hck->hc", product(histories.matrix(view), self.whitened_), vectors)
+            signals[name] = np.einsum("hk,hck->hc", histories.product(self.whitened_, view), vectors)
         return signals
+
+    def item_vectors(self) -> Floats:
+        return self.whitened_
 
     def cost(self, events: Events) -> Cost:
         n_events, n_rows = min(len(events), _MOST_EVENTS), events.n_users + events.n_items

@@ -36,7 +36,7 @@ class ItemToItem(Ranker, kind="_ItemToItem"):
         raise NotImplementedError
 
     def _score(self, histories: Histories) -> Floats:
-        return product(histories.matrix(), self.weights_)
+        return histories.product(self.weights_)
 
     def _signals(self, histories: Histories, items: Codes) -> Signals:
         return self._view_signals(histories, items, history_views(histories, self.events_))

@@ -60,9 +60,9 @@ class Likely(Ranker):
 
     def _score(self, histories: Histories) -> Floats:
         chance = Propensity(self.projection_, Quantised(*self.picks_), self.prior_)
-        scores = chance.chances(histories.matrix(1))
+        scores = chance.chances(histories.product(self.projection_, 1))
         if self.scale_:
-            users = self._fold_in(histories)
+            users = histories.derived(self, lambda: self._fold_in(histories))
             ratings = Quantised.of(users.factors).dot(Quantised(*self.quantised_)) + self.item_bias_
             scores *= np.exp(ratings / np.float32(CHANCE_WEIGHT))
         return scores
@@ -70,9 +70,12 @@ class Likely(Ranker):
     def _signals(self, histories: Histories, items: Codes) -> Signals:
         if not self.scale_:
             return {}
-        users = self._fold_in(histories)
+        users = histories.derived(self, lambda: self._fold_in(histories))
         taste = np.einsum("uk,uck->uc", users.factors, self.item_factors_[items])
         return {"rating": taste + self.item_bias_[items] + users.bias[:, None], "taste": taste}
+
+    def item_vectors(self) -> Floats:
+        return self.projection_
 
     def _fold_in(self, histories: Histories) -> Side:
         rated = histories.subset(~np.isnan(histories.values))

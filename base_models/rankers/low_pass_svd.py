@@ -9,7 +9,7 @@ from base_models.core.arrays import Floats
 from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
-from base_models.core.products import Quantised, product, scaled
+from base_models.core.products import Quantised, scaled
 from base_models.core.ranker import Ranker
 from base_models.rankers.samples import sample_histories
 from base_models.rankers.subspace import directions_cost, top_directions
@@ -48,7 +48,7 @@ class LowPassSVD(Ranker):
         self.item_factors_ = Quantised.of(basis / roots[:, None]).for_scoring()
 
     def _score(self, histories: Histories) -> Floats:
-        interests = Quantised.of(product(histories.matrix(), self.projection_))
+        interests = Quantised.of(histories.product(self.projection_))
         return interests.dot(Quantised(*self.item_factors_))
 
     def cost(self, events: Events) -> Cost:

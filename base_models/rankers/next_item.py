@@ -11,7 +11,7 @@ from base_models.core.events import Events
 from base_models.core.grouping import offsets, ranges
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
-from base_models.core.products import product, scaled
+from base_models.core.products import scaled
 from base_models.core.ranker import Signals
 from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.regression import regress, regression_cost
@@ -46,8 +46,10 @@ class NextItem(ItemToItem, kind="_NextItem"):
         return csr_array(before, shape=shape), csr_array(own, shape=shape)
 
     def _score(self, histories: Histories) -> Floats:
-        last = histories.subset(histories.steps_back < self.n_steps)
-        return product(last.matrix(recency(last, self.half_life)), self.weights_)
+        last = histories.derived(
+            ("last", self.n_steps), lambda: histories.subset(histories.steps_back < self.n_steps)
+        )
+        return last.product(self.weights_, recency(last, self.half_life))
 
     def _signals(self, histories: Histories, items: Codes) -> Signals:
         views = {

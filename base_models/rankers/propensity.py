@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats
-from base_models.core.grouping import count_codes, offsets, ranges
+from base_models.core.grouping import count_codes, offsets
 from base_models.core.products import Quantised, product, scaled
 from base_models.core.ratings import Ratings
 from base_models.rankers.subspace import top_directions
@@ -64,15 +64,15 @@ class Propensity:
     def only(self, items: Codes) -> "Propensity":
         return Propensity(self.projection, self.items.take(items), self.prior[items])
 
-    def chances(self, rated: csr_array) -> Floats:
+    def chances(self, interests: Floats) -> Floats:
         """Users by items, up to a factor for each user."""
-        chances = Quantised.of(product(rated, self.projection)).dot(self.items)
+        chances = Quantised.of(interests).dot(self.items)
         np.maximum(chances, 0, out=chances)
         chances += self.prior
         return chances
 
     def log_chances(self, rated: csr_array) -> Floats:
-        return np.log(self.chances(rated))
+        return np.log(self.chances(product(rated, self.projection)))
 
 
 def _popularity(history: Ratings) -> Floats:
@@ -86,8 +86,7 @@ def _popularity(history: Ratings) -> Floats:
 
 def rated_by(history: Ratings, users: Codes) -> csr_array:
     """A row for each of `users`, with a one for each item that they rated."""
-    counts = history.user_counts[users]
-    starts, rows = offsets(counts), ranges(history.by_user.starts[users], counts)
+    starts, rows = offsets(history.user_counts[users]), history.rows_of(users)
     return csr_array(
         (np.ones(len(rows), np.float32), history.items[rows], starts), (len(users), history.n_items)
     )

@@ -165,15 +165,18 @@ def learn(
             item, first = items[row], items[row] * (n_levels + 1)
             rate = rate_scale * steps.item_rates[item]
             kept = 1 / (1 + rate * steps.item_decays[item])
-            _add(weights, first + n_levels, work, _DIFFERENCE, _CONTEXT_RATE * rate)
+            if rate:  # An item with no rate is never written to, since other models may share it.
+                _add(weights, first + n_levels, work, _DIFFERENCE, _CONTEXT_RATE * rate)
             for level in range(n_levels):
                 seen, expected = smoothing[level, levels[row]], np.float32(0)
                 for other in range(n_levels):
                     expected += smoothing[level, other] * chances[row - start, other]
-                item_bias[item, level] += _BIAS_RATE * rate * (seen - expected)
                 user_bias[user, level] += rate_scale * steps.user_rate * (seen - expected)
                 session_bias[sessions[row], level] += rate_scale * steps.session_rate * (seen - expected)
-                for unit in range(0, n_units if rate else 0, SIMD_WIDTH):
+                if not rate:
+                    continue
+                item_bias[item, level] += _BIAS_RATE * rate * (seen - expected)
+                for unit in range(0, n_units, SIMD_WIDTH):
                     change = load(work, _DATA, unit) * (rate * seen) - load(work, _RECONSTRUCTION, unit) * (
                         rate * expected
                     )

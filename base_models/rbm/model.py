@@ -5,9 +5,10 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from scipy.special import softmax
 
 from base_models.baselines.baseline import Baseline
-from base_models.core.arrays import Doubles, Floats, Longs, Mask
+from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
 from base_models.core.grouping import offsets
 from base_models.core.model import Cost, Forecast, Model
 from base_models.core.ratings import Pairs, Ratings
@@ -26,6 +27,8 @@ from base_models.rbm.sessions import find_sessions, number_sessions
 
 _BASELINE_NOISE = 0.7
 """About the variance that a baseline leaves. It converts the baseline's biases to starting logits."""
+
+_USER_REG = 4.0
 
 _MIN_FRESH_SHARE = 0.2
 """An update leaves an item as it is unless more than this share of its ratings is fresh."""
@@ -64,6 +67,8 @@ class RBM(Model):
     n_levels: Annotated[int, Field(ge=2, le=255)] = 6
     pause: Annotated[int, Field(ge=0, lt=2**31)] = 60
 
+    _per_user = "hidden_", "user_bias_"
+
     def _fit(self, ratings: Ratings) -> None:
         rng = np.random.default_rng(self.random_state)
         self._find_levels(ratings.values)
@@ -79,29 +84,48 @@ class RBM(Model):
         self._keep(machine)
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        blank, items = self._blank_machine(ratings), np.flatnonzero(before.item_counts)
+        blank.weights[: len(self.weights_)], blank.item_bias[items] = self.weights_, self.item_bias_[items]
+        self.weights_: Floats = blank.weights
+        self.item_bias_: Floats = blank.item_bias
+        shares = np.bincount(ratings.items[fresh], minlength=ratings.n_items) / ratings.item_counts.clip(1)
+        self._fold_in(ratings, fresh, before, shares * (shares > _MIN_FRESH_SHARE))
+
+    def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        self._fold_in(ratings, fresh, before, np.zeros(ratings.n_items))
+
+    def _fold_in(self, ratings: Ratings, fresh: Mask, before: Ratings, item_shares: Doubles) -> None:
         """Infer the units of the users concerned, then fit the fresh ratings with those units held."""
         sessions, first_rows = number_sessions(ratings, self.pause)
         continued = find_sessions(ratings.pairs.take(first_rows), before, self.first_rows_, self.pause)
-        self.first_rows_ = first_rows
-        machine = self._blank_machine(ratings)
-        machine.session_bias[1:] = self.sitting_bias_[continued]
-        machine.weights[: len(self.weights_)], machine.hidden_bias[:] = self.weights_, self.hidden_bias_
-        machine.hidden[:] = self.hidden_[0]
-        users, items = np.flatnonzero(before.user_counts), np.flatnonzero(before.item_counts)
-        machine.hidden[users], machine.user_bias[users] = self.hidden_[users], self.user_bias_[users]
-        machine.item_bias[items] = self.item_bias_[items]
-
-        levels, added = self._levels(ratings.values), ratings.subset(fresh)
-        _infer(
-            machine,
-            Cases(ratings.by_user.starts, ratings.items, levels, sessions),
-            np.flatnonzero(added.user_counts),
+        known, added = np.flatnonzero(before.user_counts), ratings.subset(fresh)
+        machine = Machine(
+            weights=self.weights_,
+            hidden_bias=self.hidden_bias_.copy(),
+            item_bias=self.item_bias_,
+            user_bias=self._starting_user_bias(added),
+            session_bias=self.sitting_bias_[np.r_[0, continued]].astype(np.float32),
+            hidden=np.repeat(self.hidden_[:1], ratings.n_users, axis=0),
         )
-        shares = added.item_counts / np.maximum(ratings.item_counts, 1)
+        machine.hidden[known], machine.user_bias[known] = self.hidden_[known], self.user_bias_[known]
+        self.first_rows_, levels = first_rows, self._levels(ratings.values)
+        everything = Cases(ratings.by_user.starts, ratings.items, levels, sessions)
+        _infer(machine, everything, np.flatnonzero(added.user_counts))
         cases = Cases(offsets(added.user_counts), added.items, levels[fresh], sessions[fresh])
-        rng = np.random.default_rng(self.random_state)
-        self._train(machine, cases, shares * (shares > _MIN_FRESH_SHARE), rng, clamped=True)
+        self._train(machine, cases, item_shares, np.random.default_rng(self.random_state), clamped=True)
         self._keep(machine)
+
+    def _starting_user_bias(self, ratings: Ratings) -> Floats:
+        """From each user's shrunk mean residual on what the items' biases alone expect."""
+        chances = softmax(self.item_bias_[ratings.items], axis=1)
+        residuals = ratings.values - (chances * self.level_values_).sum(axis=1)
+        means = np.bincount(ratings.users, residuals, ratings.n_users) / (ratings.user_counts + _USER_REG)
+        return np.outer(means, self.level_values_ / _BASELINE_NOISE).astype(np.float32)
+
+    def _keep_users(self, users: Codes, before: Ratings) -> None:
+        self.first_rows_, old_first_rows = number_sessions(self.history_, self.pause)[1], self.first_rows_
+        sessions = np.searchsorted(old_first_rows, before.rows_of(users)[self.first_rows_].astype(np.int32))
+        self.sitting_bias_: NDArray[np.float16] = self.sitting_bias_[np.r_[0, sessions + 1]]
 
     def _predict(self, pairs: Pairs) -> Forecast:
         values, spread = np.empty((2, len(pairs)), np.float32)

@@ -34,6 +34,7 @@ def export_folds(
     Returns:
         `user`, `item`, `rating`, any `timestamp`, and `fold`. Under "random", fold k trains on all other
         folds. Otherwise it trains on the rows whose `train_k` is 1, and rows of fold -1 need no prediction.
+        The ids of a text file are text.
 
     Raises:
         BlendError: If the table cannot be read or cut that way, or if `output` cannot be written.
@@ -41,7 +42,8 @@ def export_folds(
     table = read_ratings(ratings, columns)
     rows, planned = table.ratings, plan(Request(validation=validation, recipe=recipe), table)
     ids = {"user": table.users.decode(rows.users), "item": table.items.decode(rows.items)}
-    exported = pl.DataFrame(ids | {"rating": rows.values})
+    exported = pl.DataFrame(ids) if table.typed else pl.DataFrame(ids).cast(pl.String)
+    exported = exported.with_columns(rating=rows.values)
     if rows.time_span:
         exported = exported.with_columns(timestamp=pl.Series(rows.times).replace(NO_TIME, None))
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from functools import partial, wraps
+from importlib.metadata import version
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from typer import Exit, Option, Typer
 
 import blend
 from blend.cli import options
+from blend.progress import Progress
 
 app = Typer(
     name="blend",
@@ -21,6 +23,22 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"rating-blend {version('rating-blend')}")
+        raise Exit
+
+
+@app.callback()
+def _before_commands(
+    _: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 Summary = Mapping[str, Any]
 Load = Callable[..., "blend.Blend"]
@@ -71,7 +89,7 @@ def command(function: Callable[..., Summary]) -> Callable[..., None]:
     def run(as_json: bool, **given: Any) -> None:
         for name, members in groups.items():
             given[name] = _GROUPS[name](**{member: given.pop(member) for member in members})
-        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        with redirect_stdout(sys.stderr if as_json else sys.stdout), Progress(True).stage():
             summary = function(**given)
         if as_json:
             print(json.dumps(summary, indent=2))

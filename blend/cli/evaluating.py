@@ -22,10 +22,11 @@ def evaluate(
         float | None, Option(help="The lowest rating that is a hit. [default: the scale's top quarter]")
     ] = None,
     rank: options.Rank = "likely",
+    diversity: options.Diversity = 0.0,
     outside: options.OutsideFiles = None,
 ) -> Summary:
     """Measure a blend and each of its models on ratings that it was not trained on."""
-    lists_by: dict[str, Any] = {"top": top, "relevant": relevant, "rank": rank}
+    lists_by: dict[str, Any] = {"top": top, "relevant": relevant, "rank": rank, "diversity": diversity}
     found = load(artifact).evaluate(ratings, columns=columns, outside=outside or (), **lists_by)
     if found.models:
         _say_what_counted(found)
@@ -37,7 +38,13 @@ def evaluate(
     if lists := found.top:
         hit = "an event" if lists.relevant is None else f"a rating of {lists.relevant:g} or more"
         print(f"\nTop {lists.n} for the {lists.users:,} users with {hit}:")
-        print_table([{"name": name, **lists[name]} for name in ("blend", "popularity")])
+        print_table(
+            [
+                {"name": name, **lists[name]}
+                for name in ("blend", "undiversified", "popularity")
+                if lists[name]
+            ]
+        )
     return found
 
 

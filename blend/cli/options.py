@@ -30,3 +30,6 @@ Rank = Annotated[
     Option(help="What the user would choose and like, or the predicted rating alone."),
 ]
 ArtifactOutput = Annotated[Path, Option("--output", "-o", help="The artifact folder to write.")]
+UserFeatures = Annotated[Path | None, Option(help="A table of user attributes, id first.")]
+ItemFeatures = Annotated[Path | None, Option(help="A table of item attributes, id first.")]
+Diversity = Annotated[float, Option(min=0, max=1, help="Trade accuracy for less alike items, as with 0.3.")]

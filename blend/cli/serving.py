@@ -37,11 +37,15 @@ def score(
 @command
 def recommend(
     load: Load,
+    columns: "blend.Columns",
     artifact: options.ArtifactPath,
     output: options.Output,
     n: Annotated[int, Option("-n", min=1, help="Items per user.")] = 10,
     users: Annotated[
         Path | None, Option(metavar="FILE", help="The users to list for. [default: all]")
+    ] = None,
+    history: Annotated[
+        Path | None, Option(metavar="EVENTS", help="List for these users, as if their events were known.")
     ] = None,
     allow: Annotated[Path | None, Option(metavar="FILE", help="List only these items, or per user.")] = None,
     deny: Annotated[Path | None, Option(metavar="FILE", help="Never list these items, or per user.")] = None,
@@ -49,13 +53,46 @@ def recommend(
         int | None, Option(min=0, help="The fewest events of a listed item. [default: by the data]")
     ] = None,
     rank: options.Rank = "likely",
+    keep_seen: Annotated[bool, Option("--keep-seen", help="Also list items that the user has seen.")] = False,
+    diversity: options.Diversity = 0.0,
+    why: Annotated[bool, Option("--why", help="Name the seen items that did most for each.")] = False,
 ) -> Summary:
     """Write each user's best unseen items, as user, item, rank, any prediction, and score."""
+    limits = {"allow": allow, "deny": deny, "min_support": min_support, "keep_seen": keep_seen}
+    order = {"rank": rank, "diversity": diversity, "why": why}
     n_rows = load(artifact).recommend_file(
-        output, users, n, allow=allow, deny=deny, min_support=min_support, rank=rank
+        output, users, n, history=history, columns=columns, **limits, **order
     )
-    say(f"Wrote {n_rows:,} rows to {output}.")
-    return {"rows": n_rows}
+    return _wrote(n_rows, output)
+
+
+@command
+def similar(
+    load: Load,
+    artifact: options.ArtifactPath,
+    output: options.Output,
+    n: Annotated[int, Option("-n", min=1, help="Similar items for each.")] = 10,
+    items: Annotated[Path | None, Option(metavar="FILE", help="The items to compare. [default: all]")] = None,
+) -> Summary:
+    """Write the items most like each item, as item, similar, rank and score."""
+    return _wrote(load(artifact).similar_file(output, items, n), output)
+
+
+@command
+def oof(artifact: options.ArtifactPath, output: options.Output, trust: options.Trust = False) -> Summary:
+    """Write the held-out ratings, with their ids and each model's out-of-fold prediction."""
+    from blend.tables import write_table
+
+    table = blend.load(artifact, trust=trust).oof_table()
+    return _wrote(write_table(output, table, inputs=[artifact], say=say), output)
+
+
+@command
+def compile(artifact: options.ArtifactPath, trust: options.Trust = False) -> Summary:
+    """Compile and cache the kernels that serving an artifact needs, as when building an image."""
+    blend.load(artifact, trust=trust, verbose=True).compile()
+    say(f"Compiled what {artifact} needs.")
+    return {"artifact": str(artifact)}
 
 
 @command
@@ -68,3 +105,8 @@ def report(
     blend.load(artifact, trust=trust).report(output)
     say(f"Wrote the report to {output}.")
     return {"report": str(output)}
+
+
+def _wrote(n_rows: int, output: Path) -> Summary:
+    say(f"Wrote {n_rows:,} rows to {output}.")
+    return {"rows": n_rows}

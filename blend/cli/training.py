@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 import blend
 from blend.cli import options
@@ -41,8 +41,8 @@ def train(
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Train the best blend that fits.")
     ] = None,
-    user_features: Annotated[Path | None, Option(help="A table of user attributes, id first.")] = None,
-    item_features: Annotated[Path | None, Option(help="A table of item attributes, id first.")] = None,
+    user_features: options.UserFeatures = None,
+    item_features: options.ItemFeatures = None,
     outside: options.OutsideFiles = None,
     allow_suspect: options.AllowSuspect = False,
     cache: Annotated[bool, Option(help="Keep finished jobs, and reuse them.")] = True,
@@ -66,18 +66,50 @@ def train(
 def update(
     columns: "blend.Columns",
     artifact: options.ArtifactPath,
-    ratings: Annotated[Path, Argument(metavar="NEW_RATINGS")],
     output: options.ArtifactOutput,
+    ratings: Annotated[Path | None, Argument(metavar="[NEW_RATINGS]")] = None,
+    user_features: options.UserFeatures = None,
+    item_features: options.ItemFeatures = None,
+    retired: Annotated[
+        Path | None, Option(metavar="FILE", help="All items that are no longer listed.")
+    ] = None,
     jobs: options.Jobs = None,
     trust: options.Trust = False,
 ) -> Summary:
-    """Fold new ratings, users and items into a blend, and save it as a new artifact."""
+    """Fold new ratings, users, items and attributes into a blend, and save it as a new artifact."""
     from blend.storage.artifact import check_artifact_target
 
-    check_artifact_target(output, [artifact, ratings])
+    news: dict[str, Any] = {
+        "user_features": user_features,
+        "item_features": item_features,
+        "retired": retired,
+    }
+    if not (ratings or any(news.values())):
+        raise BadParameter("Give new ratings, attributes or retired items.")
+    check_artifact_target(output, [artifact, ratings, *news.values()])
     model = blend.load(artifact, n_jobs=jobs, trust=trust, verbose=True)
-    model.update(ratings, columns=columns).save(output)
+    model.update(ratings, columns=columns, **news).save(output)
     say(f"Saved to {output}.")
+    return model.fitted.describe()
+
+
+@command
+def forget(
+    artifact: options.ArtifactPath,
+    users: Annotated[Path, Option(metavar="FILE", help="The users to erase.")],
+    output: Annotated[Path, Option("--output", "-o", help="The artifact to write. It may be ARTIFACT.")],
+    jobs: options.Jobs = None,
+    trust: options.Trust = False,
+) -> Summary:
+    """Erase users from a blend, and delete the cached jobs that came from their rows."""
+    from blend.storage.artifact import check_artifact_target
+
+    check_artifact_target(output, [users])
+    model = blend.load(artifact, n_jobs=jobs, trust=trust, verbose=True)
+    model.forget(users).save(output)
+    say(f"Saved to {output}. What the items learned from these users remains until a retrain.")
+    if not output.samefile(artifact):
+        say(f"{artifact} still holds them.")
     return model.fitted.describe()
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 
 from base_models import Events, Ratings
-from base_models.core import BlendError, Floats, Pairs
+from base_models.core import NO_TIME, UNKNOWN, BlendError, Codes, Floats, Pairs
 from blend.ensemble.ensemble import Ensemble
 from blend.ensemble.list_ensemble import ListEnsemble
 from blend.ensemble.list_validation import ListValidation
@@ -20,7 +21,8 @@ from blend.storage.atomic import PathLike
 from blend.storage.cache import fingerprint
 from blend.tables import Batch, Columns, RatingTable, Source, Vocabulary, check_ids, read_ratings
 
-_SAVED_AS_THEY_ARE = "ratings", "lists", "unrated", "list_validation", "item_titles"
+_SAVED_AS_THEY_ARE: tuple[str, ...] = "ratings", "lists", "unrated", "list_validation", "item_titles"
+_SAVED_AS_THEY_ARE += "attribute_rules", "retired"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,7 +38,11 @@ class Artifact:
     columns: Columns
     """The column names that training understood."""
     item_titles: list[str] | None
-    """By code. Items that an update added have none."""
+    """By code. Items that an update added without attributes have none."""
+    attribute_rules: dict[str, Any] | None = None
+    """For "user" and "item", how the table of attributes became numbers."""
+    retired: list[str] | None = None
+    """The ids of the items that are never listed."""
     data: dict[str, Any]
     """A summary of the training table, and under "updates" of what was folded in since."""
     recipe: dict[str, Any]
@@ -76,6 +82,20 @@ class Artifact:
             return self.ratings.scale.low, self.ratings.scale.high
         return self.lists.events.rating_range if self.lists else None
 
+    @cached_property
+    def listable(self) -> Codes:
+        """The codes of the items that are not retired."""
+        retired = self.items.encode(pl.Series(self.retired, dtype=pl.String)) if self.retired else ()
+        return np.delete(np.arange(len(self.items), dtype=np.int32), [UNKNOWN, *retired])
+
+    def titles(self, items: Codes) -> pl.Series:
+        """The title of each code, or else its id."""
+        titles = self.item_titles or []
+        return pl.Series(
+            [titles[c] if c < len(titles) else self.items.texts[c - 1] for c in items.tolist()],
+            dtype=pl.String,
+        )
+
     def sample_ratings(self) -> Floats | None:
         """Some of the ratings that were learned, with both ends of the scale, in their own units."""
         values = (self.ratings.history if self.ratings else self.history).values
@@ -83,7 +103,7 @@ class Artifact:
         own = self.ratings.scale.restore(values) if self.ratings else values[~np.isnan(values)]
         return np.append(own, ends).astype(np.float32) if (ends := self.rating_range) else None
 
-    def read(self, source: Source, columns: Columns) -> RatingTable:
+    def read(self, source: Source, columns: Columns, *, need_rating: bool = True) -> RatingTable:
         """Later ratings or events, in this artifact's codes and further ones. There may be none."""
         table = read_ratings(
             source,
@@ -95,7 +115,7 @@ class Artifact:
             allow_empty=True,
             events="all" if self.lists else "unrated",
         )
-        if not self.lists and table.columns.rating is None:
+        if need_rating and not self.lists and table.columns.rating is None:
             raise BlendError("The table has no rating column. Name it with --rating.")
         sample = table.rows.pairs.take(slice(None, None, len(table.rows) // 20_000 + 1))
         ids = table.users.decode(sample.users), table.items.decode(sample.items)
@@ -108,6 +128,16 @@ class Artifact:
         if not (pairs.users.all() and pairs.items.all()):
             check_ids(batch.users, batch.items, self.users, self.items, batch.named)
         return self.ensemble.known(pairs)
+
+    def decode(self, pairs: Pairs) -> pl.DataFrame:
+        """The pairs as `user`, `item` and any `timestamp`, which is a date or a place in an order."""
+        columns = {"user": self.users.decode(pairs.users), "item": self.items.decode(pairs.items)}
+        if (pairs.times != NO_TIME).any():
+            times = pl.Series(pairs.times).replace(NO_TIME, None)
+            columns["timestamp"] = (
+                times if self.columns.ordinal_time else (times * 1000).cast(pl.Datetime("ms"))
+            )
+        return pl.DataFrame(columns)
 
     def recipe_to_refit(self) -> str | dict[str, Any]:
         """The preset, or the recipe with the kept models as objects, since plain data cannot hold all."""

@@ -1,7 +1,9 @@
 """From rankers to candidates and their features: one path for training and for serving."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -32,7 +34,7 @@ _MOST_ATTRIBUTES = 24
 
 def history_blocks(n_histories: int, n_items: int, width: int = N_CANDIDATES) -> list[tuple[int, int]]:
     """Ranges of histories whose scores one thread may hold at once."""
-    return even_blocks(n_histories, int(np.clip(_BLOCK_CELLS // (n_items + 10 * width), 16, 128)))
+    return even_blocks(n_histories, min(max(_BLOCK_CELLS // (n_items + 10 * width), 16), 128))
 
 
 def common_attributes(events: Events) -> list[Longs]:
@@ -84,13 +86,12 @@ class Rankings:
 
         Rankers take turns in proportion to their `shares`. The features do not depend on what is allowed.
         """
-        # Lists overlap, so each is read well past its share. The leader's alone can fill every place.
-        depths = np.ceil(width * shares / shares.max()).astype(int).tolist()
-        turns = np.concatenate(
-            [(np.arange(n) + 0.5) / share for n, share in zip(depths, shares, strict=True)]
-        )
-        offered = np.hstack(self.best(allowed, depths))[:, np.argsort(turns, kind="stable")]
-        items = _first_distinct(np.ascontiguousarray(offered), width, self.events.n_items)
+        depths, turns = _turns(tuple(shares.tolist()), width)
+        offered = np.concatenate(self.best(allowed, depths), axis=1).take(turns, axis=1)
+        return self.described(_first_distinct(offered, width, self.events.n_items), attributes)
+
+    def described(self, items: Codes, attributes: list[Longs]) -> Candidates:
+        """`items`, which has a row for each history, with their features."""
         columns = [*self._ranker_features(items), *self._context(items, attributes)]
         features = np.empty((len(columns), *items.shape), np.float32)
         for feature, column in zip(features, columns, strict=True):
@@ -99,12 +100,18 @@ class Rankings:
 
     def _ranker_features(self, items: Codes) -> list[Floats]:
         """Each ranker's score, that score over its tenth best for the history, and its signals."""
-        columns, rows = [], np.arange(len(items))[:, None]
-        tops = self.best(self.unseen, [TOP] * len(self.rankers))
-        for ranker, scores, top in zip(self.rankers, self.scores, tops, strict=True):
-            own, best, tenth = scores[rows, items], scores[rows, top[:, :1]], scores[rows, top[:, -1:]]
-            size = np.maximum(np.abs(tenth), 0.02 * np.abs(best)) + np.float32(1e-12)
-            columns += [own, np.clip(own / size, -100, 100), *ranker.signals(self.histories, items).values()]
+        tops, rows = self.best(self.unseen, [TOP] * len(self.rankers)), np.arange(len(items))[:, None]
+        read = np.array(
+            [
+                scores[rows, np.concatenate([items, top], axis=1)]
+                for scores, top in zip(self.scores, tops, strict=True)
+            ]
+        )
+        own, best, tenth = read[..., :-TOP], read[..., -TOP, None], read[..., -1:]
+        sizes = np.maximum(np.abs(tenth), 0.02 * np.abs(best)) + np.float32(1e-12)
+        columns = []
+        for ranker, *scores in zip(self.rankers, own, np.clip(own / sizes, -100, 100), strict=True):
+            columns += [*scores, *ranker.signals(self.histories, items).values()]
         return columns
 
     def _context(self, items: Codes, attributes: list[Longs]) -> list[Floats | Doubles]:
@@ -123,6 +130,15 @@ class Rankings:
             values = events.item_features[items.ravel()][:, item_columns].toarray()
             columns += list(values.T.reshape(-1, *items.shape))
         return columns
+
+
+@lru_cache
+def _turns(shares: tuple[float, ...], width: int) -> tuple[list[int], Longs]:
+    """How far each ranker's list is read, and the order in which the places of all the lists are taken."""
+    # Lists overlap, so each is read well past its share. The leader's alone can fill every place.
+    depths = [math.ceil(width * share / max(shares)) for share in shares]
+    turns = [(np.arange(depth) + 0.5) / share for depth, share in zip(depths, shares, strict=True)]
+    return depths, np.argsort(np.concatenate(turns), kind="stable")
 
 
 @kernel

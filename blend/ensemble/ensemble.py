@@ -1,6 +1,6 @@
 """The fitted models and stacker of a blend, on integer codes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -9,9 +9,14 @@ from pydantic import Field, InstanceOf
 
 from base_models.core import (
     NO_TIME,
+    UNKNOWN,
     BlendError,
+    Codes,
     Component,
     Doubles,
+    Floats,
+    Forecast,
+    Histories,
     Mask,
     Model,
     Pairs,
@@ -123,21 +128,72 @@ class Ensemble(Component):
         return scores
 
     def updated(self, new: Ratings) -> tuple[Self, int]:
-        """A copy that has folded in `new`, given on the raw scale, and how many of its rows were fresh."""
-        scale = self.scale.widened(new.values)
+        """A copy that has folded in `new`, given on the raw scale, and how many of its rows were fresh.
+
+        Any attributes of `new` replace the known ones.
+        """
+        scale = self.scale.widened(new.values) if len(new) else self.scale
+        history, fresh = self._merged(self.history, new)
+        attributes = {
+            name: matrix
+            for name in ("user_features", "item_features")
+            if (matrix := getattr(new, name)) is not None
+        }
+        if not (fresh.any() or attributes):
+            return self, 0
+        history = replace(history, **attributes)
+        updated = self._with_models(history, lambda model: model.update(history, fresh))
+        return updated.unfitted(scale=scale, time_span=time_span_of(history)), int(fresh.sum())
+
+    def for_visitors(self, users: Codes, added: Histories) -> Self:
+        """A copy in which the codes from 1 are `users`, who have also given the raw ratings in `added`.
+
+        Items learn nothing, and the work does not grow with the other users, except in a model that cannot
+        update a user alone. That one is updated on the whole history.
+        """
+        whole = self.history
+        codes = np.append(np.int32(UNKNOWN), users * (users < whole.n_users))
+        before = replace(whole.of_users(codes), whole=whole)
+        pairs = self.known(Pairs(added.owners + 1, added.items, added.times))
+        rated = (whole.item_counts[pairs.items] > 0) & ~np.isnan(added.values)
+        new = Ratings.build(pairs.take(rated), added.values[rated], len(codes), whole.n_items)
+        history, fresh = self._merged(before, new)
+
+        def visited(model: Model) -> Model:
+            if not model.updates_users_alone:
+                return _Renumbered(name=model.label).learn(model, *self._merged_as(codes, new))
+            model = model.for_users(codes, before)
+            return model.update(history, fresh) if fresh.any() else model
+
+        return self._with_models(history, visited)
+
+    def for_users(self, users: Codes) -> Self:
+        """A copy that holds nothing of the other users. The codes `users` become their positions."""
+        users = users[users < self.history.n_users]
+        history = self.history.of_users(users)
+        if not len(history):
+            raise BlendError("That would forget every rating. Delete the artifact instead.")
+        return self._with_models(history, lambda model: model.for_users(users, history))
+
+    def _with_models(self, history: Ratings, changed: Callable[[Model], Model]) -> Self:
+        meta_features = self.meta_features and changed(self.meta_features)
+        return self.unfitted(
+            history=history, models=list(map(changed, self.models)), meta_features=meta_features
+        )
+
+    def _merged(self, history: Ratings, new: Ratings) -> tuple[Ratings, Mask]:
         if self.time_span is None:
             new = replace(new, times=np.full(len(new), NO_TIME))
-        history, fresh = merge(self.history, scale.standardise(new))
-        if not fresh.any():
-            return self, 0
-        updated = self.unfitted(
-            scale=scale,
-            history=history,
-            time_span=time_span_of(history),
-            models=[model.update(history, fresh) for model in self.models],
-            meta_features=self.meta_features and self.meta_features.update(history, fresh),
-        )
-        return updated, int(fresh.sum())
+        return merge(history, self.scale.standardise(new), (self.time_span or (0, 0))[1])
+
+    def _merged_as(self, codes: Codes, new: Ratings) -> tuple[Codes, Ratings, Mask]:
+        """The users' codes in the whole history, with a further one for each newcomer, and that history."""
+        n_known = self.history.n_users
+        newcomers = (codes == UNKNOWN) & (new.user_counts > 0)
+        codes = np.where(newcomers, n_known - 1 + np.cumsum(newcomers), codes).astype(np.int32)
+        pairs = replace(new.pairs, users=codes[new.users])
+        renumbered = Ratings.build(pairs, new.values, n_known + int(newcomers.sum()), new.n_items)
+        return codes, *self._merged(self.history, renumbered)
 
     def _without_distant_dates(self, pairs: Pairs) -> Pairs:
         if self.time_span is None:
@@ -145,3 +201,18 @@ class Ensemble(Component):
         first, last = self.time_span
         near = (pairs.times >= first - self.horizon) & (pairs.times <= last + self.horizon)
         return replace(pairs, times=np.where(near, pairs.times, NO_TIME))
+
+
+class _Renumbered(Model, kind="_Renumbered"):
+    """An updated copy of a model, in which the user at position k has the code `codes[k]`."""
+
+    def learn(self, model: Model, codes: Codes, history: Ratings, fresh: Mask) -> Self:
+        self.model_, self.codes_ = model.update(history, fresh) if fresh.any() else model, codes
+        return self
+
+    def forecast(self, pairs: Pairs) -> Forecast:
+        return self.model_.forecast(replace(pairs, users=self.codes_[pairs.users]))
+
+    def factors(self) -> tuple[Floats, Floats] | None:
+        factors = self.model_.factors()
+        return factors and (factors[0][self.codes_], factors[1])

@@ -46,16 +46,17 @@ def find_rows(history: Ratings, pairs: Pairs) -> Longs:
     return _find(by_user, pairs.users, pairs.items, history.by_user.starts, history.items, history.n_items)
 
 
-def merge(history: Ratings, new: Ratings) -> tuple[Ratings, Mask]:
+def merge(history: Ratings, new: Ratings, end: int) -> tuple[Ratings, Mask]:
     """The history with `new` added, and which of its rows are fresh.
 
     A new rating replaces the known one for its pair, unless it is dated earlier or says nothing new.
-    A known date that lies far past the end of the ratings is taken for a slip, which any change corrects.
+    A known date far past `end`, that of the ratings, is taken for a slip, which any change corrects.
     """
     rows = find_rows(history, new.pairs)
-    undated, known_time = new.times == NO_TIME, history.times[rows]
-    differs = new.values != history.values[rows]
-    slipped = known_time > (time_span_of(history) or (0, 0))[1] + _SLIP
+    known = history if len(history) else new  # Then no row was found, and any values will do.
+    undated, known_time = new.times == NO_TIME, known.times[rows]
+    differs = new.values != known.values[rows]
+    slipped = known_time > end + _SLIP
     changed = np.where(
         slipped, differs | (new.times != known_time), differs & (undated | (new.times == known_time))
     )
@@ -74,6 +75,7 @@ def merge(history: Ratings, new: Ratings) -> tuple[Ratings, Mask]:
         user_features=padded(history.user_features, new.n_users),
         item_features=padded(history.item_features, new.n_items),
         unrated=padded(history.unrated, new.n_users, new.n_items),
+        whole=history.whole,
     ), fresh
 
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from base_models.core import (
     UNKNOWN,
+    BlendError,
     Codes,
     Component,
     Events,
@@ -55,6 +56,7 @@ class ListEnsemble(Component):
         eligible: Mask | None = None,
         allow: csr_array | None = None,
         deny: csr_array | None = None,
+        keep_seen: bool = False,
     ) -> TopItems:
         """Each user's best unseen items, on all of the job's threads. No list depends on the other users.
 
@@ -64,18 +66,19 @@ class ListEnsemble(Component):
             eligible: Which item codes may be listed at all. By default, all.
             allow: A row for each of `users`, which marks the only items that they may get.
             deny: A row for each of `users`, which marks items that they may not get.
+            keep_seen: Whether a history's own items may be listed too.
         """
         if not isinstance(users, Histories):
             users = np.where(np.asarray(users, np.int64) < self.events.n_users, users, UNKNOWN)
-        eligible = np.ones(self.events.n_items, bool) if eligible is None else eligible
-        n = min(n, int(np.count_nonzero(eligible[1:])))
+        eligible = (np.arange(self.events.n_items) != UNKNOWN) & (True if eligible is None else eligible)
+        n = min(n, int(np.count_nonzero(eligible)))
         top = TopItems(np.zeros((len(users), n), np.int32), np.zeros((len(users), n), np.float32))
 
         def list_block(block: tuple[int, int]) -> None:
             rows = np.arange(*block)
             own = users.take(rows) if isinstance(users, Histories) else self.events.histories(users[rows])
             rankings = Rankings.of(self.rankers, own)
-            allowed = rankings.unseen & eligible
+            allowed = (rankings.unseen | keep_seen) & eligible
             if allow is not None:
                 allowed &= allow[rows].astype(bool).toarray()
             if deny is not None:
@@ -85,6 +88,26 @@ class ListEnsemble(Component):
         with serial_blas:
             parallel_map(list_block, history_blocks(len(users) if n else 0, self.events.n_items, n))
         return top
+
+    def scores(self, histories: Histories, items: Codes) -> Floats:
+        """What `top` would score `items`, which has a row for each history."""
+
+        def score_block(block: tuple[int, int]) -> Floats:
+            rankings = Rankings.of(self.rankers, histories.take(np.arange(*block)))
+            own = items[slice(*block)]
+            if self.stacker is None:
+                return np.take_along_axis(rankings.scores[0], own, axis=1)
+            return self.stacker.predict(rankings.described(own, self.attributes))
+
+        with serial_blas:
+            return np.vstack(parallel_map(score_block, history_blocks(len(items), self.events.n_items)))
+
+    def for_users(self, users: Codes) -> Self:
+        """A copy that holds no event of the other users. The codes `users` become their positions."""
+        events = self.events.of_users(users[users < self.events.n_users])
+        if not len(events):
+            raise BlendError("That would forget every event. Delete the artifact instead.")
+        return self.unfitted(events=events, rankers=[ranker.with_events(events) for ranker in self.rankers])
 
     def updated(self, new: Events) -> Self:
         """A copy that knows the events `new` too, and can serve their users and items.

@@ -1,6 +1,7 @@
 """The quality of top-N lists over the whole catalogue, beside plain popularity."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,14 +15,18 @@ from blend.ensemble import Artifact
 from blend.ensemble.history import find_rows
 from blend.evaluation.results import ListDifference, ListEvaluation, ListQuality, verdict_of
 from blend.serving.lists.batches import find_lists
+from blend.serving.lists.diversity import mean_diversity
 from blend.serving.lists.eligible import Audience, supported
-from blend.serving.lists.search import BLOCK_CELLS, Rank
+from blend.serving.lists.lister import ListOptions
+from blend.serving.lists.search import BLOCK_CELLS
+from blend.serving.lists.similarity import Similarity
 from blend.serving.scoring import Scorer
 from blend.stackers.list_metrics import ListScores, coverage, find_hits, score_lists
 from blend.stackers.objective import mean_interval
 from blend.tables import RatingTable
 
 _COMPARED_LENGTH = 10
+_DIVERSITY_USERS = 2000  # A sample of them is precise enough.
 _USUAL_TOLERANCE = 0.01  # As a share of the old nDCG.
 
 
@@ -60,9 +65,9 @@ class Hits(NamedTuple):
         return score_lists(find_hits(lists, csr_array(cells)), np.bincount(self.owners))
 
 
-def judge_lists(scorer: Scorer, hits: Hits, n: int, rank: Rank) -> ListEvaluation:
+def judge_lists(scorer: Scorer, hits: Hits, options: ListOptions) -> ListEvaluation:
     """Means over the users with a hit to find."""
-    artifact, history = scorer.artifact, scorer.artifact.history
+    artifact, history, n = scorer.artifact, scorer.artifact.history, options.n
 
     def quality(lists: Codes) -> ListQuality:
         scores = hits.score(lists, artifact)
@@ -71,18 +76,28 @@ def judge_lists(scorer: Scorer, hits: Hits, n: int, rank: Rank) -> ListEvaluatio
             recall=float(scores.recall.mean()),
             ndcg=float(scores.ndcg.mean()),
             coverage=coverage(lists, history.item_counts),
+            diversity=mean_diversity(lists[:: len(lists) // _DIVERSITY_USERS + 1], Similarity.of(artifact)),
         )
 
-    own = _lists(scorer, hits, n, rank)
+    own = _lists(scorer, hits, options)
     users = artifact.users.encode(hits.users)
     popular = _most_popular(history, users * (users < history.n_users), own.shape[1])
-    figures = {"blend": quality(own), "popularity": quality(popular)}
-    return ListEvaluation(n=int(n), relevant=hits.relevant, rank=rank, users=len(users), **figures)
+    plain = quality(_lists(scorer, hits, replace(options, diversity=0))) if options.diversity else None
+    return ListEvaluation(
+        n=int(n),
+        relevant=hits.relevant,
+        rank=options.rank,
+        users=len(users),
+        blend=quality(own),
+        undiversified=plain,
+        popularity=quality(popular),
+    )
 
 
 def compare_lists(old: Scorer, new: Scorer, hits: Hits, tolerance: float | None) -> ListDifference:
     was, now = (
-        hits.score(_lists(each, hits, _COMPARED_LENGTH, "likely"), each.artifact).ndcg for each in (old, new)
+        hits.score(_lists(each, hits, ListOptions(_COMPARED_LENGTH)), each.artifact).ndcg
+        for each in (old, new)
     )
     before, after, (low, high) = float(was.mean()), float(now.mean()), mean_interval(now - was)
     tolerance = _USUAL_TOLERANCE * before if tolerance is None else tolerance
@@ -98,13 +113,13 @@ def compare_lists(old: Scorer, new: Scorer, hits: Hits, tolerance: float | None)
     )
 
 
-def _lists(scorer: Scorer, hits: Hits, n: int, rank: Rank) -> Codes:
+def _lists(scorer: Scorer, hits: Hits, options: ListOptions) -> Codes:
     """Users by places, as `recommend` draws them by default."""
     artifact = scorer.artifact
-    items = supported(artifact, np.arange(1, len(artifact.items), dtype=np.int32), rank)
-    width = min(n, max(len(artifact.items), int(np.bincount(hits.owners).max())))
+    items = supported(artifact, artifact.listable, options.rank)
+    width = min(options.n, max(len(artifact.items), int(np.bincount(hits.owners).max())))
     lists = np.zeros((len(hits.users), max(width, 0)), np.int32)
-    for found in find_lists(scorer, Audience(artifact.users.encode(hits.users)), items, n, rank):
+    for found in find_lists(scorer, Audience(artifact.users.encode(hits.users)), items, options):
         lists[found.positions, found.ranks - 1] = found.items
     return lists
 

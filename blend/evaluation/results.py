@@ -26,22 +26,30 @@ class Accuracy(Result):
 
 
 class ListQuality(Result):
-    """`precision`, `recall` and `ndcg` as means over users, and the `coverage` of the catalogue."""
+    """`precision`, `recall` and `ndcg` as means over users, and the `coverage` of the catalogue.
+
+    `diversity` is one less the mean similarity of two items in a list.
+    """
 
     precision: float
     recall: float
     ndcg: float
     coverage: float
+    diversity: float
 
 
 class ListEvaluation(Result):
-    """The `blend`'s top `n` by `rank`, and `popularity`'s, for `users` with a hit from `relevant` up."""
+    """The `blend`'s top `n` by `rank`, and `popularity`'s, for `users` with a hit from `relevant` up.
+
+    If diversity was asked for, `undiversified` has the blend's lists without it.
+    """
 
     n: int
     relevant: float | None
     rank: str
     users: int
     blend: ListQuality
+    undiversified: ListQuality | None
     popularity: ListQuality
 
 

@@ -7,9 +7,12 @@ import os
 import re
 import shutil
 import tempfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import platformdirs
@@ -22,6 +25,8 @@ from blend.storage.versions import code_version as code_version
 
 _SUFFIX = ".blend-job"
 _ENTRY = re.compile(r"[0-9a-f]{64}(\.\w+)?\.blend-job")  # With the middle part, it is still being written.
+_OWNERS_DIGITS = 16  # An entry's name starts with a hash of the users whose rows it came from.
+_OWNERS_KEY = "users"
 _TOTAL_FILE = ".blend-cache-bytes"
 _KEPT_SHARE = 0.85  # Eviction lists the whole folder, so it makes room for many entries at once.
 
@@ -49,6 +54,37 @@ class JobCache:
         place = folder or os.environ.get("BLEND_CACHE_DIR") or platformdirs.user_cache_dir("rating-blend")
         self.folder = Path(place).expanduser()
         self.max_bytes = _configured_bytes() if max_bytes is None else max_bytes
+        self._owners = "0" * _OWNERS_DIGITS
+
+    def for_users(self, ids: Iterable[str]) -> Self:
+        """The cache, for jobs that come from the rows of these users. `forget` can then find them."""
+        if self.enabled:
+            self._owners = fingerprint(checksums := _checksums(ids))[:_OWNERS_DIGITS]
+            if self.get(_OWNERS_KEY) is None:
+                self.put(_OWNERS_KEY, checksums)
+        return self
+
+    def forget(self, ids: Iterable[str]) -> int:
+        """Delete every job that may have come from one of these users, and return their number.
+
+        Raises:
+            BlendError: If one cannot be deleted.
+        """
+        forgotten, n_deleted = _checksums(ids), 0
+        by_owners: dict[str, list[Path]] = defaultdict(list)
+        try:
+            for path in self.folder.iterdir() if self.folder.exists() and len(forgotten) else ():
+                if _ENTRY.fullmatch(path.name):
+                    by_owners[path.name[:_OWNERS_DIGITS]].append(path)
+            for owners, paths in by_owners.items():
+                checksums = self._load(record := self._path(_OWNERS_KEY, owners))
+                if checksums is None or np.isin(forgotten, checksums).any():
+                    for path in paths:
+                        path.unlink(missing_ok=True)
+                        n_deleted += path != record
+        except OSError as error:
+            raise BlendError(f"Cannot delete cached jobs in {self.folder}: {error.strerror}.") from None
+        return n_deleted
 
     @property
     def enabled(self) -> bool:
@@ -56,9 +92,9 @@ class JobCache:
 
     def get(self, key: str | None) -> Any:
         """The value, or None."""
-        if key is None or not self.enabled:
-            return None
-        path = self._path(key)
+        return self._load(self._path(key)) if key is not None and self.enabled else None
+
+    def _load(self, path: Path) -> Any:
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as entry:
                 if entry.zip.testzip() is not None:
@@ -79,8 +115,9 @@ class JobCache:
             tree, arrays = flatten(value)
             self._store(self._path(key), [np.frombuffer(json.dumps(tree).encode(), np.uint8), *arrays])
 
-    def _path(self, key: str) -> Path:
-        return self.folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+    def _path(self, key: str, owners: str | None = None) -> Path:
+        digest = hashlib.sha256(key.encode()).hexdigest()
+        return self.folder / ((owners or self._owners) + digest[_OWNERS_DIGITS:] + _SUFFIX)
 
     def _store(self, path: Path, arrays: list[NDArray[Any]]) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -126,6 +163,10 @@ class JobCache:
                 path.unlink()
                 total -= size
         return total
+
+
+def _checksums(ids: Iterable[str]) -> NDArray[np.uint32]:
+    return np.sort(np.fromiter((zlib.crc32(text.encode()) for text in ids), np.uint32))
 
 
 def _configured_bytes() -> float:

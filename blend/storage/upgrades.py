@@ -28,6 +28,8 @@ def upgraded(state: State, manifest: Mapping[str, Any]) -> State:
         tree["dict"]["objective"] = {"kind": "rmse"}
     elif manifest.get("type") == "blend":
         content = tree["dict"]
+        for ids in content["users"]["dict"], content["items"]["dict"]:
+            ids["dtype"] = "Int64" if ids.pop("integers") else "String"
         content["ratings"] = content.pop("ensemble")
         _route_blenders(content["ratings"], arrays)
         if content["oof"]:

@@ -1,13 +1,14 @@
 """What is known of users or items besides their ratings."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csc_array, csr_array
 
 from base_models.core import BlendError
-from blend.tables.features import TITLE_YEAR, Feature, features_of
+from blend.tables.features import TITLE_YEAR, Feature, Rule, features_by, features_of
 from blend.tables.header import Expected
 from blend.tables.ids import canonical_ids
 from blend.tables.names import plain
@@ -20,12 +21,18 @@ MAX_FEATURES = 256
 
 @dataclass(frozen=True, eq=False)
 class Attributes:
-    """A table of attributes as numbers. `names` labels the columns of `matrix`."""
+    """A table of attributes as numbers."""
 
     ids: pl.Series
-    names: list[str]
+    rules: dict[str, Any] | None
+    """As plain data, the `Rule` of each of the "features", and the column of "titles"."""
     _features: csr_array
     _titles: pl.Series | None
+
+    @property
+    def names(self) -> list[str]:
+        """Those of the columns of `matrix`."""
+        return [Rule(*rule).name for rule in self.rules["features"]] if self.rules else []
 
     def matrix(self, vocabulary: Vocabulary) -> csr_array:
         """A float32 row for each code, empty for an id that the table lacks."""
@@ -35,19 +42,24 @@ class Attributes:
         choice = csr_array((np.ones(len(rows), np.float32), (codes[rows], rows)), shape=shape)
         return (choice @ self._features).sorted_indices()
 
-    def titles(self, vocabulary: Vocabulary) -> list[str] | None:
-        """A title for each code, or its id where there is none. None if the table has no titles."""
+    def titles(self, vocabulary: Vocabulary, known: list[str] | None = None) -> list[str] | None:
+        """For each code its title, or else the `known` one or its id. None if there are no titles."""
         if self._titles is None:
-            return None
-        titles = ["", *vocabulary.texts.to_list()]
+            return known
+        titles = [*(known := known or [""]), *vocabulary.texts.slice(len(known) - 1).to_list()]
         for code, title in zip(vocabulary.encode(self.ids), self._titles, strict=True):
             if code and title:
                 titles[code] = title
         return titles
 
 
-def read_attributes(source: Source, encoding: str | None = None) -> Attributes:
-    """Read a table with the id first, and then numbers, dates, categories or `a|b` lists."""
+def read_attributes(
+    source: Source, encoding: str | None = None, rules: dict[str, Any] | None = None
+) -> Attributes:
+    """Read a table with the id first, and then numbers, dates, categories or `a|b` lists.
+
+    With the `rules` of an earlier table, it gets that table's features.
+    """
     frame, first = read_whole(source, Expected(encoding=encoding))
     key = frame.columns[0]
     frame = frame.with_columns(canonical_ids(frame[key])).drop_nulls(key).unique().sort(key)
@@ -60,6 +72,8 @@ def read_attributes(source: Source, encoding: str | None = None) -> Attributes:
         )
     # polars takes a name like ^a$ for a pattern.
     columns = [cells.alias(cells.name.lstrip("^")) for cells in frame.get_columns()[1:]]
+    if rules is not None:
+        return _read_like(rules, frame[key], {cells.name: cells for cells in columns}, first.origin)
     features = [feature for cells in columns for feature in features_of(cells)]
     by_support = sorted(range(len(features)), key=lambda position: -len(features[position].rows))
     features = [features[position] for position in sorted(by_support[:MAX_FEATURES])]
@@ -69,7 +83,21 @@ def read_attributes(source: Source, encoding: str | None = None) -> Attributes:
             f"Found no usable attribute in {first.origin}: every column is constant, empty or free text. "
             "Give numbers, dates, categories or a|b lists."
         )
-    return Attributes(frame[key], [each.name for each in features], _stack(features, len(frame)), titles)
+    rules = {
+        "features": [list(each.rule) for each in features],
+        "titles": None if titles is None else titles.name,
+    }
+    return Attributes(frame[key], rules, _stack(features, len(frame)), titles)
+
+
+def _read_like(
+    rules: dict[str, Any], ids: pl.Series, columns: dict[str, pl.Series], origin: str
+) -> Attributes:
+    features = [Rule(*rule) for rule in rules["features"]]
+    if missing := list(dict.fromkeys(rule.column for rule in features if rule.column not in columns)):
+        raise BlendError(f"{origin} lacks attributes that the blend was trained with: {', '.join(missing)}.")
+    titles = columns[rules["titles"]].cast(pl.String) if rules["titles"] in columns else None
+    return Attributes(ids, rules, _stack(features_by(features, columns), len(ids)), titles)
 
 
 def _stack(features: list[Feature], n_rows: int) -> csr_array:

@@ -33,6 +33,8 @@ class Chunk:
     """The path within a folder or zip."""
     index: Any = None
     """The row labels of a pandas frame."""
+    typed: bool = True
+    """False if the format cannot tell the number 7 from the text "7"."""
 
     def __len__(self) -> int:
         return self.frame.height

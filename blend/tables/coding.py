@@ -5,7 +5,7 @@ import polars as pl
 
 from base_models.core import BlendError, Codes
 from blend.tables.chunk import Locate, first_true
-from blend.tables.ids import as_text, canonical_ids, without_point
+from blend.tables.ids import as_integers, as_text, canonical_ids, without_point
 from blend.tables.vocabulary import Vocabulary
 
 _SMALL = 1 << 24
@@ -25,15 +25,20 @@ class IdCoder:
         self._categories = pl.Categories.random()
         self._dtype = pl.Categorical(self._categories)
         self._keep_alive = pl.Series(dtype=self._dtype)  # polars forgets categories that no series uses.
-        self._n_checked, self._integers = 0, True
+        self._n_checked = 0
+        self._integers: pl.DataType | None = pl.Int64()
+        """The integer type that the ids are returned in if all fit it, or None for text."""
 
-    def add(self, ids: pl.Series, locate: Locate) -> None:
+    def add(self, ids: pl.Series, locate: Locate, typed: bool = True) -> None:
         if ids.is_empty():
             return
         ids = without_point(ids)
         if ids.has_nulls():
             raise self._refusal(None, locate(first_true(ids.is_null())))
-        self._integers &= ids.dtype.is_integer()
+        if not ids.dtype.is_integer():
+            self._integers = None if typed else self._integers and pl.Int64()
+        elif self._integers not in (None, ids.dtype):
+            self._integers = pl.Int64() if self._codes else ids.dtype
         codes = _small_integers(ids)
         if codes is None:
             text = as_text(ids)
@@ -52,7 +57,7 @@ class IdCoder:
         final[codes] = 1  # Negative codes count from the end.
         small = np.flatnonzero(final[:n_small])
         ids = pl.concat([pl.Series(small).cast(pl.String), others.alias("")])
-        if self._integers and not (integers := ids.cast(pl.Int64, strict=False)).has_nulls():
+        if self._integers and (integers := as_integers(canonical_ids(ids), self._integers)) is not None:
             ids = integers
         vocabulary = Vocabulary(ids) if known is None else known.extended(ids)
         final[np.r_[small, ~np.arange(len(others))]] = vocabulary.encode(ids)

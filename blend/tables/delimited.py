@@ -75,7 +75,8 @@ class Dialect:
             breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series().to_numpy()
             numbers, end = np.arange(line, end) + breaks.cumsum(dtype=int) - breaks, end + int(breaks.sum())
         kind = _FORMATS.get(self.separator, f"text separated by {self.separator}")
-        return Chunk(frame, origin, kind, numbers, "line", progress=block.progress).without_blank_rows(), end
+        chunk = Chunk(frame, origin, kind, numbers, "line", progress=block.progress, typed=False)
+        return chunk.without_blank_rows(), end
 
     def _lines_are_rows(self, text: str, width: int) -> bool:
         """Whether each line is a whole row, so that quotes are mere characters."""

@@ -23,11 +23,11 @@ def canonical_ids(ids: pl.Series) -> pl.Series:
         return ids.cast(pl.String)
     text = as_text(ids)
     if len(text) <= FEW:
-        return pl.Series(ids.name, [(cell and _respell(cell)) or None for cell in text.to_list()], pl.String)
+        return pl.Series(ids.name, [(cell and respell(cell)) or None for cell in text.to_list()], pl.String)
     odd = text.filter(text.str.contains(_MAYBE_RESPELT)).unique()
     if odd.is_empty():
         return text
-    return text.replace(odd, pl.Series([_respell(cell) or None for cell in odd.to_list()], dtype=pl.String))
+    return text.replace(odd, pl.Series([respell(cell) or None for cell in odd.to_list()], dtype=pl.String))
 
 
 def loosened(texts: pl.Series) -> pl.Series:
@@ -48,6 +48,12 @@ def as_text(ids: pl.Series) -> pl.Series:
         return without_point(ids).cast(pl.String)
     except pl.exceptions.PolarsError:
         raise BlendError(f"The column {ids.name!r} holds {ids.dtype} values. Store ids as text.") from None
+
+
+def as_integers(texts: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    """The ids in an integer type, or None unless all of them would be written back as they are."""
+    numbers = texts.cast(dtype, strict=False)
+    return numbers if numbers.cast(pl.String).equals(texts) else None
 
 
 def bytes_as_text(cells: pl.Series) -> pl.Series:
@@ -73,7 +79,8 @@ def without_point(ids: pl.Series) -> pl.Series:
     return ids.fill_nan(None) if has_fractions else ids.cast(pl.Int64, strict=False)
 
 
-def _respell(text: str) -> str:
+def respell(text: str) -> str:
+    """One id in its one spelling."""
     text = text.replace("\N{NO-BREAK SPACE}", " ").rstrip("\0").strip()
     text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text)
     if whole := _WHOLE_WITH_POINT.fullmatch(text):

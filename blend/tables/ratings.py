@@ -46,6 +46,8 @@ class RatingTable:
     """The files that were read, if the source is a folder or a zip."""
     events: Events | None = None
     """The rows that were asked for as events, if there are any. Their codes may go past the ratings'."""
+    typed: bool = True
+    """False for a text file."""
 
     @property
     def rows(self) -> Ratings:
@@ -76,6 +78,16 @@ class RatingTable:
             "undated": int(np.count_nonzero(rows.times == NO_TIME)),
             "time_span": span and [(_EPOCH + timedelta(seconds=seconds)).isoformat() for seconds in span],
         }
+
+    def without_users(self, ids: pl.Series) -> "RatingTable":
+        """The table as if it had no row of these users. The codes after theirs move up."""
+        users, kept = self.users.without(ids)
+        if len(users) == len(self.users):
+            return self
+        ratings = self.ratings.of_users(kept[kept < self.ratings.n_users])
+        return replace(
+            self, ratings=ratings, users=users, events=(self.events and self.events.of_users(kept)) or None
+        )
 
     def describe(self) -> str:
         """Two lines for people: what was found, and how it was read."""
@@ -186,7 +198,15 @@ def read_ratings(
     kept = Events.build(joined, values, len(users), len(items)) if len(joined) else None
     counts = n_rated - len(ratings), 0 if constant else n_rows - n_rated
     return RatingTable(
-        ratings, users, items, found, reader.first.format, *counts, tuple(filter(None, files)), kept
+        ratings,
+        users,
+        items,
+        found,
+        reader.first.format,
+        *counts,
+        tuple(filter(None, files)),
+        kept,
+        reader.first.typed,
     )
 
 
@@ -205,8 +225,8 @@ class _Rows:
             chunk, values = chunk.filter(to_series(keep)), values[keep]
         self.values += values.data
         self._times += reader.times(chunk).data
-        self._users.add(reader.cells(chunk, "user"), chunk.locate)
-        self._items.add(reader.cells(chunk, "item"), chunk.locate)
+        self._users.add(reader.cells(chunk, "user"), chunk.locate, chunk.typed)
+        self._items.add(reader.cells(chunk, "item"), chunk.locate, chunk.typed)
 
     def finish(
         self, users: Vocabulary | None, items: Vocabulary | None

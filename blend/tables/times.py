@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Iterable
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from base_models.core import DAY, NO_TIME, BlendError, Longs
 from blend.tables.chunk import Locate, first_true
@@ -128,10 +130,10 @@ class TimeReader:
         return self._usual_order
 
     def _in_range(self, seconds: pl.Series, cells: pl.Series, locate: Locate) -> Longs:
-        known = seconds.drop_nulls().to_numpy()
+        known = _present(seconds)
         if not _EARLIEST <= known.min() <= known.max() <= _LATEST:
             raise self._refusal(cells, first_true(~seconds.is_between(_EARLIEST, _LATEST)), locate)
-        return seconds.fill_null(NO_TIME).to_numpy().copy()
+        return (seconds.fill_null(NO_TIME).to_numpy() if seconds.has_nulls() else known).copy()
 
     def _refusal(self, cells: pl.Series, row: int, locate: Locate) -> BlendError:
         notation = f" in the column's notation ({known})" if (known := self._unit or self.order) else ""
@@ -161,10 +163,15 @@ def _sample_times(cells: pl.Series) -> Longs:
     return np.extract(times != NO_TIME, times)
 
 
+def _present(numbers: pl.Series) -> NDArray[Any]:
+    return (numbers.drop_nulls() if numbers.has_nulls() else numbers).to_numpy()
+
+
 def _unit_of(numbers: pl.Series, ordinal: bool) -> str:
-    values = numbers.drop_nulls().head(10_000).to_numpy().astype(np.float64)
+    values = _present(numbers)[:10_000].astype(np.float64)
     low, high = values.min(), values.max()
-    middle = np.median(np.abs(values[values != 0])) if values.any() else 0
+    sizes = np.sort(np.abs(values[values != 0]))
+    middle = sizes[len(sizes) // 2] if len(sizes) else 0
     for name, scale in ("YYYYMMDD", 1), ("YYYYMMDDhhmmss", 10**6):
         if 1900_00_00 * scale < middle < 2100_00_00 * scale:
             dates = _parse(pl.Series(values).cast(pl.Int64, strict=False).cast(pl.String), _PACKED[name])

@@ -114,7 +114,7 @@ def read_workbook(part: Part, expected: Expected) -> Iterator[Chunk]:
     frame = sheets[name].slice(start.skip)
     frame.columns = start.names
     rows = range(start.skip + 1, start.skip + 1 + frame.height)
-    yield Chunk(frame, part.name, "Excel", rows, headed=start.headed).without_blank_rows()
+    yield Chunk(frame, part.name, "Excel", rows, headed=start.headed, typed=False).without_blank_rows()
 
 
 def _prepared(part: Part) -> bytes:

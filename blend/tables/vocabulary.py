@@ -10,9 +10,12 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from base_models.core import UNKNOWN, Codes, kernel
-from blend.tables.ids import as_text, canonical_ids, loosened, without_point
+from blend.tables.frames import to_series
+from blend.tables.ids import as_integers, as_text, canonical_ids, loosened, respell, without_point
 
 _MANY_IDS = 2000  # Enough to repay a table by number, which is several times quicker than hashing text.
+_INTEGERS = pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
+_DTYPES: dict[str, pl.DataType] = {str(kind): kind() for kind in (*_INTEGERS, pl.String)}
 
 
 class Vocabulary:
@@ -23,7 +26,7 @@ class Vocabulary:
 
     def __init__(self, ids: pl.Series | None = None) -> None:
         self._texts = pl.Series([None], dtype=pl.String)
-        self._integers = True
+        self._dtype: pl.DataType = pl.Int64()
         if ids is not None:
             self._add(ids)
 
@@ -35,7 +38,7 @@ class Vocabulary:
 
     def __getstate__(self) -> dict[str, Any]:
         # Hashes are not the same in every process, so the index stays behind.
-        return {"_texts": self._texts, "_integers": self._integers}
+        return {"_texts": self._texts, "_dtype": self._dtype}
 
     @property
     def texts(self) -> pl.Series:
@@ -56,27 +59,45 @@ class Vocabulary:
                 codes[missed] = self._find(respelt)
         return codes
 
+    def encode_few(self, ids: list[Any]) -> Codes:
+        """`encode` for a request, where starting a polars query would take longer than the work."""
+        if not all(type(each) in (int, str) for each in ids):
+            return self.encode(to_series(ids))
+        codes = self._by_text
+        return np.array(
+            [codes.get(text) or codes.get(respell(text), UNKNOWN) for text in map(str, ids)], np.int32
+        )
+
     def decode(self, codes: ArrayLike) -> pl.Series:
-        """The ids as they were given: integers if all were, or else text. Code 0 gives null."""
-        texts = self._texts.gather(np.asarray(codes, np.int64))
-        return texts.cast(pl.Int64) if self._integers else texts
+        """The ids as they were given: in their integer type if all were, or else text. Code 0 gives null."""
+        codes = np.asarray(codes, np.int64)
+        if self._dtype == pl.String or not codes.all():
+            return self._texts[codes].cast(self._dtype)
+        return pl.Series(self._integers[codes - 1])
 
     def extended(self, ids: pl.Series) -> Self:
         """A copy in which the new ones among `ids` have the next codes."""
         grown = type(self)()
-        grown._texts, grown._integers = self._texts, self._integers
+        grown._texts, grown._dtype = self._texts, self._dtype
         grown._add(ids)
         return grown
 
+    def without(self, ids: pl.Series) -> tuple[Self, Codes]:
+        """A copy that lacks `ids`, and the earlier code of each of its codes."""
+        kept = np.setdiff1d(np.arange(1, len(self)), self.encode(ids))
+        fewer, codes = type(self)(), np.append(UNKNOWN, kept).astype(np.int32)
+        fewer._texts, fewer._dtype = self._texts.gather(codes), self._dtype
+        return fewer, codes
+
     def to_state(self) -> dict[str, Any]:
         text = json.dumps(self.texts.to_list(), ensure_ascii=False, separators=(",", ":"))
-        return {"ids": np.frombuffer(text.encode(), np.uint8), "integers": self._integers}
+        return {"ids": np.frombuffer(text.encode(), np.uint8), "dtype": str(self._dtype)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         vocabulary = cls()
         vocabulary._texts = pl.Series([None, *json.loads(state["ids"].tobytes())], dtype=pl.String)
-        vocabulary._integers = bool(state["integers"])
+        vocabulary._dtype = _DTYPES[state["dtype"]]
         return vocabulary
 
     @cached_property
@@ -90,15 +111,18 @@ class Vocabulary:
         if len(self) > 1:
             new = new.filter(pl.Series(self._find(new) == UNKNOWN))
             del self._index
-        elif not ids.dtype.is_integer():
-            self._integers = False
-        numbers = new.cast(pl.Int64, strict=False)
-        integers = numbers.cast(pl.String).equals(new)
-        if integers and numbers.to_numpy().min(initial=0) >= 0:  # The same order, found faster.
+        else:
+            self._dtype = _DTYPES.get(str(ids.dtype), pl.String())
+        numbers = as_integers(new, pl.Int64())
+        if self._dtype not in (pl.String, pl.Int64) and as_integers(new, self._dtype) is None:
+            # Earlier ids of UInt64 may not fit Int64.
+            self._dtype = pl.String() if self._dtype == pl.UInt64 else pl.Int64()
+        if self._dtype == pl.Int64 and numbers is None:
+            self._dtype = pl.String()
+        if numbers is not None and numbers.to_numpy().min(initial=0) >= 0:  # The same order, found faster.
             new = numbers.unique().sort().cast(pl.String)
         else:
             new = new.unique().to_frame().sort(pl.first().str.len_bytes(), pl.first()).to_series()
-        self._integers &= integers
         self._texts = pl.concat([self._texts, new.alias("")], rechunk=True)
 
     def _find(self, texts: pl.Series) -> Codes:
@@ -109,6 +133,14 @@ class Vocabulary:
         if not same.all():
             codes *= same.to_numpy()
         return codes
+
+    @cached_property
+    def _integers(self) -> NDArray[np.integer]:
+        return self.texts.cast(self._dtype).to_numpy()
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {text: code for code, text in enumerate(self._texts.to_list())}
 
     @cached_property
     def _by_number(self) -> Codes | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,9 +18,12 @@ _LIKE_BATCHES = 8
 
 def with_attributes(
     table: RatingTable, user_features: Source | Attributes | None, item_features: Source | Attributes | None
-) -> tuple[RatingTable, list[str] | None]:
-    """The table with attribute matrices, and the items' titles. Ids that have only attributes get codes."""
-    titles = None
+) -> tuple[RatingTable, dict[str, Any]]:
+    """The table with attribute matrices, and what an `Artifact` keeps of them besides.
+
+    Ids that have only attributes get codes.
+    """
+    titles, rules = None, {}
     for side, source in ("user", user_features), ("item", item_features):
         if source is None:
             continue
@@ -41,7 +45,8 @@ def with_attributes(
         )
         if side == "item":
             titles = attributes.titles(vocabulary)
-    return table, titles
+        rules[side] = attributes.rules
+    return table, {"item_titles": titles, "attribute_rules": rules}
 
 
 def with_implicit_feedback(table: RatingTable) -> RatingTable:
@@ -64,15 +69,14 @@ def with_implicit_feedback(table: RatingTable) -> RatingTable:
 def attributes_of(artifact: Artifact) -> tuple[Attributes | None, Attributes | None]:
     """The users' and the items' attributes that a blend was trained with, for training it again."""
 
-    def of(known: Vocabulary, features: csr_array | None, titles: list[str] | None) -> Attributes | None:
-        if features is None:
+    def of(side: str, known: Vocabulary, titles: list[str] | None) -> Attributes | None:
+        if (features := getattr(artifact.history, f"{side}_features")) is None:
             return None
         codes = np.arange(1, len(titles)) if titles else np.flatnonzero(np.diff(features.indptr))
-        return Attributes(known.decode(codes), [], features[codes], pl.Series(titles[1:]) if titles else None)
+        rules, named = (artifact.attribute_rules or {}).get(side), pl.Series(titles[1:]) if titles else None
+        return Attributes(known.decode(codes), rules, features[codes], named)
 
-    history = artifact.history
-    users = of(artifact.users, history.user_features, None)
-    return users, of(artifact.items, history.item_features, artifact.item_titles)
+    return of("user", artifact.users, None), of("item", artifact.items, artifact.item_titles)
 
 
 def read_queries(source: Source, table: RatingTable) -> Pairs:

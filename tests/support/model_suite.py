@@ -81,6 +81,42 @@ class ModelSuite:
         assert rmse(updated, TEST.subset(theirs)) < rmse(fitted, TEST.subset(theirs)) + 0.08
         assert rmse(updated, TEST.subset(~theirs)) < rmse(old, TEST.subset(~theirs)) + 0.01
 
+    def test_keeping_some_users_changes_none_of_their_predictions(self, fitted):
+        users = np.flatnonzero(np.arange(TRAIN.n_users) % 40 != 7).astype(np.int32)
+        kept, test = fitted.for_users(users, TRAIN.of_users(users)), TEST.of_users(users)
+        moves = kept.predict(test.pairs) - fitted.predict(replace(test.pairs, users=users[test.users]))
+        assert np.abs(moves).mean() < (
+            1e-6 if fitted.updates_users_alone else 0.03 if fitted.separates_users else 0.2
+        )
+        shapes = [
+            array.shape for array in flatten(kept, {"history": kept.history_}, allow_pickle=True).arrays
+        ]
+        assert not any({TRAIN.n_users, TRAIN.n_users + 1, len(TRAIN)} & set(shape) for shape in shapes)
+
+    def test_an_excerpt_learns_each_user_alone_and_leaves_the_original(self, fitted):
+        if not fitted.updates_users_alone:
+            pytest.skip("needs the other users")
+        first_new = int(0.9 * TRAIN.n_users)
+        known = replace(TRAIN.subset(TRAIN.users < first_new), n_users=first_new)
+        old = self.model.unfitted().fit(known)
+        state = [array.copy() for array in flatten(old).arrays]
+
+        def learn(users):
+            codes = np.where(users < first_new, users, UNKNOWN).astype(np.int32)
+            excerpt = replace(TRAIN.of_users(users), whole=known)
+            blank = old.for_users(codes, replace(known.of_users(codes), whole=known))
+            return blank.update(excerpt, codes[excerpt.users] == UNKNOWN), TEST.of_users(users)
+
+        everyone = np.r_[UNKNOWN, 5, first_new : TRAIN.n_users]
+        (together, test), (alone, own_test) = learn(everyone), learn(everyone[[0, 3]])
+        assert rmse(together, test) < rmse(fitted, replace(test, users=everyone[test.users])) + 0.08
+        predictions = together.predict(test.pairs)
+        np.testing.assert_allclose(alone.predict(own_test.pairs), predictions[test.users == 3], atol=1e-3)
+        member = old.predict(TEST.pairs.take(TEST.users == 5))
+        np.testing.assert_allclose(predictions[test.users == 1], member, atol=1e-3)
+        for now, was in zip(flatten(old).arrays, state, strict=True):
+            np.testing.assert_array_equal(now, was)
+
     def test_factors_approximate_undated_predictions(self, fitted):
         if fitted.factors() is None:
             pytest.skip("not a factor model")

@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt
 from scipy.sparse import csr_array
 
 from base_models import NO_TIME, Baseline, Cost, Forecast, Model, Pairs, Ratings
-from base_models.core import DAY, Codes, Floats, Longs, even_blocks, parallel_map, run_blocks
+from base_models.core import DAY, Codes, Floats, Longs, Mask, even_blocks, parallel_map, run_blocks
 from blend.ensemble.meta_features.profiles import PROFILE, profiles
 from blend.ensemble.meta_features.timeline import TIMELINE, describe_timeline, first_and_last_times
 
@@ -23,21 +23,33 @@ class MetaFeatures(Model):
     """How many of each side's commonest attributes are passed on."""
 
     uses_attributes = True
+    _per_user = ()
 
     def _fit(self, ratings: Ratings) -> None:
         self.baseline_ = Baseline().fit(ratings)
-        user_bias, item_bias = self.baseline_.user_bias_, self.baseline_.item_bias_
         self.item_log_count_ = np.log1p(ratings.item_counts).astype(np.float32)
-        user_log_count = np.log1p(ratings.user_counts).astype(np.float32)
         low, high = max(float(ratings.values.min()), -3), min(float(ratings.values.max()), 3)
         self.range_ = float(low), float(max(high, low + 1e-3))
-        sides = [
-            (ratings.users, ratings.items, ratings.values, user_bias, item_bias, self.item_log_count_),
-            (ratings.items, ratings.users, ratings.values, item_bias, user_bias, user_log_count),
-        ]
-        self.profiles_ = parallel_map(lambda side: profiles(*side, *self.range_), sides)
+        self.profiles_ = parallel_map(lambda side: side(ratings), [self._user_profiles, self._item_profiles])
         if self.timeline:
             self.item_times_ = first_and_last_times(ratings.items, ratings.times, ratings.n_items)
+
+    def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
+        self.baseline_ = self.baseline_.update(ratings, fresh)
+        self.profiles_ = [self._user_profiles(ratings), self.profiles_[1]]
+
+    def _keep_users(self, users: Codes, before: Ratings) -> None:
+        self.profiles_ = [self.profiles_[0][users], self.profiles_[1]]
+
+    def _user_profiles(self, ratings: Ratings) -> Floats:
+        biases = self.baseline_.user_bias_, self.baseline_.item_bias_
+        rows = ratings.users, ratings.items, ratings.values
+        return profiles(*rows, *biases, self.item_log_count_, *self.range_)
+
+    def _item_profiles(self, ratings: Ratings) -> Floats:
+        biases = self.baseline_.item_bias_, self.baseline_.user_bias_
+        rows = ratings.items, ratings.users, ratings.values
+        return profiles(*rows, *biases, np.log1p(ratings.user_counts).astype(np.float32), *self.range_)
 
     def _predict(self, pairs: Pairs) -> Forecast:
         history = self.history_

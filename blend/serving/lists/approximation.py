@@ -53,6 +53,10 @@ class Approximation:
     def only(self, items: Codes) -> Self:
         return replace(self, items=self.items.take(items), offsets=self.offsets[items])
 
+    def for_users_of(self, ensemble: Ensemble) -> Self:
+        """For a copy of the ensemble that has other users."""
+        return replace(self, users=[pair[0] for model in ensemble.models if (pair := model.factors())])
+
     def estimates(self, users: Codes) -> Floats:
         """Users by items: an optimistic estimate of each score."""
         estimates = Quantised.of(np.hstack([matrix[users] for matrix in self.users])).dot(self.items)

@@ -124,7 +124,7 @@ def test_what_needs_ratings_is_refused(model, generated):
 def test_unrated_rows_are_never_recommended_back(generated, task, marker, tmp_path):
     train, columns = generated[0], blend.Columns(unrated=marker)
     first = fit(train, task=task).recommend(range(1, 60), n=3).select("user", "item")
-    seen = pl.concat([first, pl.DataFrame({"user": [777, 1], "item": [first["item"][0], 888]})])
+    seen = pl.concat([first, pl.DataFrame({"user": [777, 1], "item": [first["item"][0], 888]}, first.schema)])
     marked = pl.concat([train, seen[::2].with_columns(rating=marker)], how="diagonal_relaxed")
     Blend(recipe=RECIPE, task=task, cache=False).fit(marked, columns=columns).save(tmp_path / "artifact")
     model = blend.load(tmp_path / "artifact").update(seen[1::2].with_columns(rating=marker))

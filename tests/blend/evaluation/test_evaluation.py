@@ -99,6 +99,7 @@ def test_list_figures_match_plain_loops(good, rank):
     own = items_by_user(good.recommend(list(liked), 5, rank=rank))
     found = good.evaluate(TEST, top=5, rank=rank)["top"]
     assert (found["users"], found["relevant"]) == (len(liked), 4)
+    assert 0 < found["blend"].pop("diversity") < 1.1 and 0 < found["popularity"].pop("diversity") < 1.1
     assert found["blend"] == pytest.approx(plain_quality(own, liked, 5))
     assert found["popularity"] == pytest.approx(plain_quality(by_popularity, liked, 5))
 

@@ -222,6 +222,6 @@ def test_the_command_writes_lists_but_never_over_an_input(model, tmp_path):
         )
 
     assert run(output).exit_code == 0
-    assert_frame_equal(pl.read_csv(output), model.recommend([5, 2], n=3))
+    assert_frame_equal(pl.read_csv(output), model.recommend([5, 2], n=3), check_dtypes=False)
     assert "also an input" in str(run(users).exception)
     assert "damage the artifact" in str(run(next(artifact.glob("data-*")) / "lists.csv").exception)

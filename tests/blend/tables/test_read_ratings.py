@@ -10,7 +10,7 @@ from reading import rows_of, saved
 
 from base_models.core import memory
 from base_models.core.errors import BlendError
-from blend.tables import Columns, ratings, read_ratings, text
+from blend.tables import Columns, Vocabulary, ratings, read_ratings, text
 
 
 @pytest.mark.parametrize(
@@ -133,8 +133,34 @@ def test_codes_do_not_depend_on_blocks_order_or_type(tmp_path, monkeypatch):
     typed, read = read_ratings(frame.reverse()), read_ratings(saved(tmp_path, frame.write_csv()))
     for column in "users", "items", "values":
         assert np.array_equal(getattr(typed.ratings, column), getattr(read.ratings, column))
-    assert typed.users.decode([1]).to_list() == [0]
-    assert read.users.decode([1]).to_list() == ["0"]
+    assert typed.users.decode([1]).to_list() == read.users.decode([1]).to_list() == [0]
+
+
+@pytest.mark.parametrize(
+    ("ids", "dtype", "from_csv"),
+    [
+        ([7, 8], pl.Int32, pl.Int64),
+        ([7, 2**63 + 1], pl.UInt64, pl.String),
+        (["7", "8"], pl.String, pl.Int64),
+        (["007", "8"], pl.String, pl.String),
+    ],
+)
+def test_ids_come_back_in_their_type_and_plain_numbers_of_a_text_file_are_integers(
+    tmp_path, ids, dtype, from_csv
+):
+    frame = pl.DataFrame({"user": pl.Series(ids, dtype=dtype), "item": ["a", "b"], "rating": [1, 2]})
+    for source, expected in (frame, dtype), (saved(tmp_path, frame.write_csv()), from_csv):
+        users = Vocabulary.from_state(read_ratings(source).users.to_state())
+        assert users.decode(users.encode(frame["user"])).equals(
+            frame["user"].cast(expected), check_dtypes=True
+        )
+
+
+def test_an_id_that_does_not_fit_the_type_widens_it():
+    small = Vocabulary(pl.Series([1], dtype=pl.Int8))
+    grown = [small.extended(pl.Series([new])).decode([1, 2]) for new in (5, 500, "guest")]
+    assert [ids.dtype for ids in grown] == [pl.Int8, pl.Int64, pl.String]
+    assert [ids[1] for ids in grown] == [5, 500, "guest"]
 
 
 def test_given_vocabularies_are_extended():
