@@ -32,6 +32,11 @@ def assert_scores_as_saved(model, folder):
     assert_frame_equal(scores, expected, abs_tol=1e-4)
 
 
+def assert_serves_visitors_updates_and_forgets(model):
+    assert model.visitor([1, 2], [5, 2]).recommend(3, why=True).height == model.similar([1], 3).height == 3
+    assert model.update([(999, 1, 5)]).forget([2]).recommend([999], 3).height == 3
+
+
 @pytest.mark.parametrize("archive", sorted(RELEASED.glob("format-*.zip")), ids=lambda path: path.stem)
 def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
@@ -39,7 +44,9 @@ def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
     assert_scores_as_saved(model, tmp_path)
     if (lists := tmp_path / "lists.parquet").exists():
         assert_frame_equal(
-            model.recommend(range(1, 6), 3, rank="rating").drop("score"), pl.read_parquet(lists), abs_tol=1e-4
+            model.recommend(range(1, 6), 3, rank="rating").drop("score", "title", strict=False),
+            pl.read_parquet(lists),
+            abs_tol=1e-4,
         )
     model.save(tmp_path / "again")
     assert_scores_as_saved(blend.load(tmp_path / "again"), tmp_path)
@@ -50,7 +57,7 @@ def test_a_blend_opens_whole_and_predicts_the_same(archive, tmp_path):
             f"{model.leaderboard_.filter(role='stacker', used=True)['rmse'].item():.4f}"
             in model._repr_html_()
         )
-    assert model.update([(999, 1, 5)]).recommend([999], 3).height == 3
+    assert_serves_visitors_updates_and_forgets(model)
 
 
 @pytest.mark.parametrize("archive", sorted(RELEASED.glob("lists-*.zip")), ids=lambda path: path.stem)
@@ -62,7 +69,7 @@ def test_a_blend_of_lists_opens_whole_and_lists_the_same(archive, stacker, tmp_p
         model.recommend(range(9), 3), pl.read_parquet(tmp_path / f"{stacker}.parquet"), abs_tol=1e-3
     )
     assert model.leaderboard_.filter(role="stacker", used=True)["name"].item() == stacker
-    assert model.update([(999, 1, 5)]).recommend([999], 3).height == 3
+    assert_serves_visitors_updates_and_forgets(model)
 
 
 def test_a_format_1_blend_refits_with_its_recipe(tmp_path, generated):

@@ -145,8 +145,8 @@ class Ensemble(Component):
         updated = self._with_models(history, lambda model: model.update(history, fresh))
         return updated.unfitted(scale=scale, time_span=time_span_of(history)), int(fresh.sum())
 
-    def for_visitors(self, users: Codes, added: Histories) -> Self:
-        """A copy in which the codes from 1 are `users`, who have also given the raw ratings in `added`.
+    def for_visitors(self, users: Codes, added: Histories) -> tuple[Self, Codes]:
+        """An ensemble in which `users` have also given the raw ratings in `added`, and their codes in it.
 
         Items learn nothing, and the work does not grow with the other users, except in a model that cannot
         update a user alone. That one is updated on the whole history.
@@ -158,14 +158,15 @@ class Ensemble(Component):
         rated = (whole.item_counts[pairs.items] > 0) & ~np.isnan(added.values)
         new = Ratings.build(pairs.take(rated), added.values[rated], len(codes), whole.n_items)
         history, fresh = self._merged(before, new)
+        if not fresh.any():
+            return self, codes[1:]
 
         def visited(model: Model) -> Model:
             if not model.updates_users_alone:
                 return _Renumbered(name=model.label).learn(model, *self._merged_as(codes, new))
-            model = model.for_users(codes, before)
-            return model.update(history, fresh) if fresh.any() else model
+            return model.for_users(codes, before).update(history, fresh)
 
-        return self._with_models(history, visited)
+        return self._with_models(history, visited), np.arange(1, len(codes), dtype=np.int32)
 
     def for_users(self, users: Codes) -> Self:
         """A copy that holds nothing of the other users. The codes `users` become their positions."""
@@ -207,7 +208,7 @@ class _Renumbered(Model, kind="_Renumbered"):
     """An updated copy of a model, in which the user at position k has the code `codes[k]`."""
 
     def learn(self, model: Model, codes: Codes, history: Ratings, fresh: Mask) -> Self:
-        self.model_, self.codes_ = model.update(history, fresh) if fresh.any() else model, codes
+        self.model_, self.codes_ = model.update(history, fresh), codes
         return self
 
     def forecast(self, pairs: Pairs) -> Forecast:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from base_models.core import UNKNOWN, BlendError, Doubles, Histories, Pairs, serial_blas, thread_budget
+from base_models.core import UNKNOWN, BlendError, Codes, Doubles, Histories, Pairs, serial_blas, thread_budget
 from blend.ensemble import Artifact, Ensemble
 from blend.progress import Progress
 from blend.serving.lists.batches import list_columns
@@ -65,10 +65,12 @@ class Visitor:
             BlendError: If the blend predicts no ratings or needs outside predictions, or a time is invalid.
         """
         codes = self._artifact.items.encode_few(listed(items, "items"))
-        pairs = Pairs.of(np.ones(len(codes)), codes, read_times(self._artifact, times, codes))
+        seconds = read_times(self._artifact, times, codes)
         with thread_budget(1), serial_blas:
-            return self._ensemble.scale.clip(self._ensemble.score(pairs).values)
+            ensemble, user = self._as_member
+            scores = ensemble.score(Pairs.of(user.repeat(len(codes)), codes, seconds))
+        return ensemble.scale.clip(scores.values)
 
     @cached_property
-    def _ensemble(self) -> Ensemble:
-        return self._audience.members_of(self._artifact.ensemble)[0]
+    def _as_member(self) -> tuple[Ensemble, Codes]:
+        return self._audience.members_of(self._artifact.ensemble)

@@ -81,6 +81,12 @@ class ModelSuite:
         assert rmse(updated, TEST.subset(theirs)) < rmse(fitted, TEST.subset(theirs)) + 0.08
         assert rmse(updated, TEST.subset(~theirs)) < rmse(old, TEST.subset(~theirs)) + 0.01
 
+    def test_an_update_may_bring_only_codes(self, fitted):
+        grown = replace(TRAIN, n_users=TRAIN.n_users + 1, n_items=TRAIN.n_items + 1)
+        updated = fitted.update(grown, np.zeros(len(TRAIN), bool))
+        assert rmse(updated, TEST) == pytest.approx(rmse(fitted, TEST), abs=0.01)
+        assert np.isfinite(updated.predict(Pairs.of([TRAIN.n_users], [TRAIN.n_items]))).all()
+
     def test_keeping_some_users_changes_none_of_their_predictions(self, fitted):
         users = np.flatnonzero(np.arange(TRAIN.n_users) % 40 != 7).astype(np.int32)
         kept, test = fitted.for_users(users, TRAIN.of_users(users)), TEST.of_users(users)

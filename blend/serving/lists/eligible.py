@@ -35,11 +35,7 @@ class Audience(NamedTuple):
 
     def members_of(self, ensemble: Ensemble) -> tuple[Ensemble, Codes]:
         """An ensemble that knows the added events too, and the users' codes in it."""
-        if self.added is None:
-            return ensemble, self.users
-        return ensemble.for_visitors(self.users, self.added), np.arange(
-            1, len(self.users) + 1, dtype=np.int32
-        )
+        return (ensemble, self.users) if self.added is None else ensemble.for_visitors(self.users, self.added)
 
 
 class Limits(NamedTuple):

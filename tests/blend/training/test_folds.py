@@ -88,7 +88,7 @@ def as_ratings(table):
 
 @given(rows, rows)
 def test_merging_keeps_the_newest_and_is_idempotent(old, new):
-    merged, fresh = merge(as_ratings(old), as_ratings(new), 0)
+    merged, fresh = merge(as_ratings(old), as_ratings(new), 2_000_000_000)
     expected = dict(old)
     for pair, (value, time) in new.items():
         if pair not in old or time >= old[pair][1] or (time == NO_TIME and value != old[pair][0]):
@@ -96,6 +96,6 @@ def test_merging_keeps_the_newest_and_is_idempotent(old, new):
     pairs = list(zip(merged.users.tolist(), merged.items.tolist(), strict=True))
     assert dict(zip(pairs, zip(merged.values, merged.times, strict=True), strict=True)) == expected
     assert fresh.tolist() == [old.get(pair) != expected[pair] for pair in pairs]
-    assert not merge(merged, as_ratings(new), 0)[1].any()
+    assert not merge(merged, as_ratings(new), 2_000_000_000)[1].any()
     assert find_rows(merged, merged.pairs).tolist() == list(range(len(merged)))
     assert find_rows(merged, Pairs.of([0, 9, 1], [1, 1, 9])).tolist() == [-1] * 3
