@@ -25,10 +25,13 @@ def random_folds(n_rows: int, n_folds: int, seed: int) -> NDArray[np.uint8]:
     return folds
 
 
-def group_folds(groups: Codes, n_folds: int, seed: int) -> Longs:
-    """A fold for every row. A group's rows stay together, unless one group would overfill a fold."""
+def group_folds(groups: Codes, n_folds: int, seed: int, *, strict: bool = False) -> Longs:
+    """A fold for every row. A group's rows stay together, unless one group would overfill a fold.
+
+    If `strict`, they are parted only where there is no other group, and folds may be uneven or empty.
+    """
     counts = np.bincount(groups)
-    if counts.max() * n_folds > len(groups):
+    if counts.max() == len(groups) or (counts.max() * n_folds > len(groups) and not strict):
         groups, counts = np.arange(len(groups), dtype=np.int32), np.ones(len(groups), np.int64)
     folds = np.zeros(len(counts), np.int64)
     folds[counts > 0] = np.random.default_rng(seed).permutation(np.count_nonzero(counts)) % n_folds

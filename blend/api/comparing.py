@@ -26,7 +26,7 @@ def compare(
     Their predictions are compared if both make them, and their lists if either stacks its own.
 
     Args:
-        tolerance: The rise in RMSE that still passes. By default, 0.1% of the old RMSE. If only lists are
+        tolerance: The rise in the new blend's metric that still passes, by default 0.1%. If only lists are
             compared it is the fall in nDCG, by default 1%.
         columns: How `on` is read.
 
@@ -47,7 +47,8 @@ def compare(
             (was, n_empty), (now, _) = (
                 score_ratings(each, each.read(on, columns, need_rating=True)) for each in (before, after)
             )
-            found, tolerance = compare_ratings(before.artifact.ensemble, was, now, n_empty, tolerance), None
+            ensemble, objective = before.artifact.ensemble, after.artifact.ensemble.objective
+            found, tolerance = compare_ratings(ensemble, objective, was, now, n_empty, tolerance), None
         if table is not None:
             lists = found["lists"] = compare_lists(before, after, Hits.of(table, artifacts, None), tolerance)
             verdicts = found.verdict, lists.verdict

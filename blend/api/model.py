@@ -68,6 +68,8 @@ class Blend(Request, Estimator, Predictor):
         validation: "random", "latest", "next" or "future", in place of the recipe's. By default "latest"
             where there are timestamps, and "random" otherwise.
         task: "ratings", "lists" or "both". By default "ratings", unless the table has none that vary.
+        metric: "rmse", "mae", "logloss" or "auc", in place of the recipe's. The last two need ratings of 0
+            and 1, for which "logloss" is the default.
         rankers: What lists are drawn from, in place of the recipe's. Giving them asks for lists.
         recipe: "fast", "default", "best", a TOML file, a `Recipe`, or a dict of its keys.
         like: Pairs like those to be scored, from which the validation scheme is chosen.
@@ -239,7 +241,7 @@ def load(
 ) -> Blend:
     """The blend saved in `folder`, with `n_jobs`, `scheduler` and `verbose` as in `Blend`.
 
-    It keeps its task, recipe, validation and seed, so `fit` trains the same blend on other ratings.
+    It keeps its task, recipe, validation, metric and seed, so `fit` trains the same blend on other ratings.
 
     Raises:
         BlendError: If there is no whole artifact there, or if it holds pickled outside models, which can run
@@ -250,5 +252,6 @@ def load(
         task=fitted.task, n_jobs=n_jobs, scheduler=scheduler, verbose=verbose, random_state=fitted.seed
     )
     blend.recipe, blend.validation = fitted.recipe_to_refit(), fitted.recipe.get("validation")
+    blend.metric = fitted.recipe.get("metric")
     vars(blend).update(_fitted=fitted, _loaded_from=folder)
     return blend

@@ -51,7 +51,7 @@ class Predictor:
         """A rating for each row of `X`, in order. Unknown users and items get a fallback, never NaN."""
         with self._scorer() as scorer:
             parts = [scores.values for _, _, scores in scorer.score(scorer.read(X, columns), outside)]
-        return scorer.artifact.ensemble.scale.clip(np.concatenate(parts))
+        return scorer.artifact.ensemble.finish(np.concatenate(parts))
 
     def predict_table(
         self,

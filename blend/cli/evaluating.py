@@ -30,10 +30,8 @@ def evaluate(
     found = load(artifact).evaluate(ratings, columns=columns, outside=outside or (), **lists_by)
     if found.models:
         _say_what_counted(found)
-        rows = [
-            ("blend", {figure: found[figure] for figure in ("rmse", "mae", "coverage")}),
-            *found.models.items(),
-        ]
+        own = {figure: found[figure] for figure in next(iter(found.models.values()))}
+        rows = [("blend", own), *found.models.items()]
         print_table([{"name": name, **figures} for name, figures in rows])
     if lists := found.top:
         hit = "an event" if lists.relevant is None else f"a rating of {lists.relevant:g} or more"
@@ -56,7 +54,8 @@ def compare(
     new: Annotated[Path, Argument(metavar="NEW", help="The artifact that would replace it.")],
     on: Annotated[Path, Option(metavar="RATINGS", help="Ratings that neither was trained on.")],
     tolerance: Annotated[
-        float | None, Option(min=0, help="The rise in RMSE that still passes. [default: 0.1% of OLD's]")
+        float | None,
+        Option(min=0, help="The rise in NEW's metric that still passes. [default: 0.1% of OLD's]"),
     ] = None,
 ) -> Summary:
     """Compare two blends on the same ratings, and exit with 1 if NEW is worse."""

@@ -19,6 +19,10 @@ Task = Annotated[
     Literal["ratings", "lists", "both"] | None,
     Option(help="What to train for. [default: ratings, or lists if the table has none]"),
 ]
+Metric = Annotated[
+    Literal["rmse", "mae", "logloss", "auc"] | None,
+    Option(help="What the stacker is fitted to and judged by. [default: logloss for 0 and 1, else rmse]"),
+]
 RecipeName = Annotated[str | None, Option("--recipe", help="fast, default, best or a TOML file.")]
 Trust = Annotated[bool, Option("--trust", help="Load pickled outside models, which can run any code.")]
 OutsideFiles = Annotated[

@@ -101,8 +101,14 @@ def report(
     output: Annotated[Path, Option("--output", "-o", metavar="PAGE.html", help="The page to write.")],
     trust: options.Trust = False,
 ) -> Summary:
-    """Write one self-contained HTML page on whether blending paid."""
-    blend.load(artifact, trust=trust).report(output)
+    """Write one self-contained HTML page on whether a blend, or a saved stack, paid."""
+    from blend.outside import Stack
+    from blend.storage.manifest import read_manifest
+
+    if read_manifest(artifact).get("type") == "stack":
+        Stack.load(artifact).report(output, inputs=[artifact])
+    else:
+        blend.load(artifact, trust=trust).report(output)
     say(f"Wrote the report to {output}.")
     return {"report": str(output)}
 

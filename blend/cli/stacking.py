@@ -47,6 +47,15 @@ def stack(
     ] = None,
     test: Annotated[list[Path] | None, Option(help="Test predictions: a file or folder. Repeatable.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Where to write the blended test.")] = None,
+    metric: options.Metric = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="The truth's column of row weights.")] = None,
+    group: Annotated[str | None, Option(metavar="COLUMN", help="Rows that are left out together.")] = None,
+    by_row: Annotated[
+        bool, Option("--by-row", help="Pair files with no key, and .npy, by position.")
+    ] = False,
+    picks: Annotated[list[str] | None, Option("--columns", metavar="A,B", help="Stack only these.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of text files, such as gbk.")] = None,
+    oof_output: Annotated[Path | None, Option(help="Where to write the blend's out-of-fold rows.")] = None,
     stacker: Annotated[str | None, Option(help="linear, gbdt, neural, ... [default: try them all]")] = None,
     clip: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="Bound the result.")] = None,
     save: Annotated[Path | None, Option(metavar="FOLDER", help="Save the stack as an artifact.")] = None,
@@ -68,17 +77,28 @@ def stack(
     if save:
         check_artifact_target(save, inputs)
     if output:
-        check_table_output(output, inputs)
-    if saved and test and not (truth or oof or stacker or clip or save):
+        check_table_output(output, [*inputs, oof_output])
+    if (
+        saved
+        and test
+        and not (truth or oof or stacker or clip or save or metric or weight or group or picks or oof_output)
+    ):
         with thread_budget(jobs):
             result = outside.Stack.load(saved).applied(test, allow_suspect=allow_suspect)
-    elif truth and on and target and oof and not saved:
+    elif truth and oof and not saved:
         result = outside.stack(
             truth,
-            on=on,
+            on=on or (),
             target=target,
             oof=oof,
             test=test or (),
+            metric=metric,
+            weight=weight,
+            group=group,
+            by_row=by_row,
+            columns=picks or (),
+            encoding=encoding,
+            oof_output=oof_output,
             stacker=stacker,
             clip=clip,
             allow_suspect=allow_suspect,
@@ -106,8 +126,9 @@ def _show(result: "Stack") -> None:
     rows = result.leaderboard.drop("coverage", "seconds").to_dicts()
     for row in rows:
         row["weight"] = result.weights[row["name"]] if row["role"] == "model" else None
-        row |= {error: f"{row[error]:#.6g}" for error in ("rmse", "mae")}
+        row |= {error: f"{row[error]:#.6g}" for error in ("logloss", "auc", "rmse", "mae") if error in row}
     print_table(rows)
     say(f"The weights are those of the linear blend, whose intercept is {result.intercept:.6g}.")
+    say(f"Stackers were fitted to, and are judged by, {result.objective.kind}.")
     if any(map(math.isfinite, result.bounds)):
         say("Predictions are clipped from {:g} to {:g}.".format(*result.bounds))

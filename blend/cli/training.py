@@ -32,6 +32,7 @@ def train(
     ratings: options.RatingsPath,
     output: options.ArtifactOutput = Path("artifacts/blend"),
     task: options.Task = None,
+    metric: options.Metric = None,
     stacker: Annotated[
         str | None, Option(help="linear, gbdt, neural, auto, ... in place of the recipe's.")
     ] = None,
@@ -53,7 +54,9 @@ def train(
     inputs = [ratings, like, user_features, item_features, *(outside or [])]
     check_artifact_target(output, inputs)
     chosen = None if stacker == "none" else stacker or "recipe"
-    model = untrained.set_params(task=task, stacker=chosen, like=like, time_limit=time_limit, cache=cache)
+    model = untrained.set_params(
+        task=task, metric=metric, stacker=chosen, like=like, time_limit=time_limit, cache=cache
+    )
     features: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
     model.fit(ratings, columns=columns, outside=outside or (), allow_suspect=allow_suspect, **features)
     model.save(output, inputs=inputs)

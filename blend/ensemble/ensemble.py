@@ -35,7 +35,7 @@ from blend.stackers.out_of_fold import Labels
 
 
 class Scores(NamedTuple):
-    """What an `Ensemble` says about each pair. Nothing is clipped."""
+    """What an `Ensemble` says about each pair. Nothing is clipped or rounded."""
 
     values: Doubles
     by_model: Doubles
@@ -66,6 +66,10 @@ class Ensemble(Component):
     @property
     def model_names(self) -> list[str]:
         return [model.label for model in self.models] + self.outside_names
+
+    def finish(self, values: Doubles) -> Doubles:
+        """The predictions that people get for the `values` of `Scores`."""
+        return self.scale.clip(self.objective.rounded(values))
 
     def known(self, pairs: Pairs) -> Pairs:
         """The pairs with `UNKNOWN` for the codes that only events with no rating have."""
@@ -113,11 +117,11 @@ class Ensemble(Component):
                 self.objective,
             )
             linked = stacker.predict(inputs) if stacker else inputs.predictions.mean(axis=1)
-            scores.values[rows] = values = self.objective.inverse_link(linked)
+            scores.values[rows] = values = self.objective.response(linked)
             scores.by_model[rows] = self.objective.inverse_link(inputs.predictions)
             scores.covered[rows] = inputs.covered
             if level and stacker:
-                members, clipped = stacker.members_of(inputs), self.scale.clip(values)
+                members, clipped = stacker.members_of(inputs), self.finish(values)
                 for member in np.unique(members):
                     own, intervals = members == member, self.intervals[member]
                     scores.half_widths[rows[own]] = intervals.half_widths(

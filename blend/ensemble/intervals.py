@@ -34,7 +34,7 @@ class Intervals(Component):
             # With few rows to a coefficient, the fit would flatter the errors that it is calibrated on.
             reg = None if len(oof) > 50 * design.shape[1] else 1e6
             self.coefficients_ = ridge.solve_cross_validated(
-                ridge.fold_moments(design.__getitem__, sizes, oof), reg
+                ridge.fold_moments(design.__getitem__, sizes, oof.groups, oof.weights), reg
             )
         n_bins = int(np.clip(len(oof) // _ROWS_PER_BIN, 1, 6))
         counts = oof.feature("user_count")
@@ -66,7 +66,7 @@ def calibrate(oof: OutOfFold, validations: Mapping[str, CrossValidation], scale:
     """Intervals for each route of a `Routed` stacker, and last for its fallback."""
 
     def of(found: CrossValidation, cautious: bool) -> Intervals:
-        predictions = scale.clip(oof.objective.inverse_link(found.served))
+        predictions = scale.clip(oof.predicted(found.served))
         return Intervals().fit(oof.take(found.rows), predictions, cautious=cautious)
 
     return [*(of(found, False) for found in validations.values()), of(validations["main"], True)]

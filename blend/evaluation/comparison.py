@@ -8,17 +8,23 @@ from base_models.core import BlendError, Mask, Ratings
 from blend.ensemble import Ensemble
 from blend.evaluation.results import Comparison, Difference, verdict_of
 from blend.evaluation.scored_ratings import ScoredRatings
+from blend.stackers.objective import Objective
 
 USUAL_TOLERANCE = 0.001
-"""As a share of the old RMSE. On many rows even a change of seed is a significant difference."""
+"""As a share of the old error. On many rows even a change of seed is a significant difference."""
 GLARING = 0.05
-"""A difference of this share of the old RMSE counts even where the rows are too few to prove it."""
+"""A difference of this share of the old error counts even where the rows are too few to prove it."""
 
 
 def compare_ratings(
-    old: Ensemble, before: ScoredRatings, after: ScoredRatings, n_empty: int, tolerance: float | None
+    old: Ensemble,
+    objective: Objective,
+    before: ScoredRatings,
+    after: ScoredRatings,
+    n_empty: int,
+    tolerance: float | None,
 ) -> Comparison:
-    """Compare `before`, which `old` predicted, with `after`, on the rows that neither was trained on."""
+    """Compare `before`, which `old` predicted, with `after`, by `objective` on rows that are new to both."""
     if not np.array_equal(before.ratings, after.ratings):
         raise BlendError(
             "The two blends read different ratings from the table. Name the column with --rating."
@@ -30,32 +36,33 @@ def compare_ratings(
             f"{before.trained_on.sum():,} of them and the new one on {after.trained_on.sum():,}. "
             "Give ratings that neither has seen."
         )
-    objective = old.objective
-    losses = [objective.losses(each.predictions, each.ratings.astype(np.float64)) for each in (before, after)]
+    before, after = before.take(test), after.take(test)
 
     def difference(rows: Mask) -> Difference:
-        was, now = (each[rows] for each in losses)
+        targets = before.ratings[rows].astype(np.float64)
+        sides = {"old": before.predictions[rows], "new": after.predictions[rows]}
+        was, now = (objective.losses(each, targets) for each in sides.values())
         low, high = objective.difference_interval(now, was, before.users[rows])
-        first, then = objective.error(was), objective.error(now)
-        return Difference(
-            rows=len(was), old_rmse=first, new_rmse=then, difference=then - first, low=low, high=high
-        )
+        metrics = {age: objective.metrics(each, targets, None) for age, each in sides.items()}
+        figures = {f"{age}_{name}": metrics[age][name] for name in (objective.kind, "rmse") for age in sides}
+        change = objective.error(now) - objective.error(was)
+        return Difference(rows=len(was), **figures, difference=change, low=low, high=high)
 
-    overall = difference(test)
-    tolerance = USUAL_TOLERANCE * overall.old_rmse if tolerance is None else tolerance
-    proved = overall.low > 0 or overall.difference > GLARING * overall.old_rmse
+    overall = difference(np.ones(len(before.ratings), bool))
+    old_error = objective.as_error(overall[f"old_{objective.kind}"])
+    tolerance = USUAL_TOLERANCE * old_error if tolerance is None else tolerance
+    proved = overall.low > 0 or overall.difference > GLARING * old_error
     verdict = verdict_of(worse=proved and overall.difference > tolerance, better=overall.high < 0)
     return Comparison(
         **overall,
+        metric=objective.kind,
         verdict=verdict,
         passed=verdict != "worse",
         tolerance=tolerance,
         empty=n_empty,
         lists=None,
         trained_on=int((~test).sum()),
-        slices={
-            name: difference(own) for name, rows in _slices(old.history, before) if (own := rows & test).any()
-        },
+        slices={name: difference(rows) for name, rows in _slices(old.history, before) if rows.any()},
     )
 
 

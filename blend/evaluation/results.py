@@ -18,7 +18,10 @@ class Result(dict[str, Any]):
 
 
 class Accuracy(Result):
-    """`rmse`, `mae`, and `coverage`: the share predicted without a fallback. Outside models do not say."""
+    """`rmse`, `mae`, and `coverage`: the share predicted without a fallback. Outside models do not say.
+
+    A blend of likes also has `logloss` and `auc`.
+    """
 
     rmse: float
     mae: float
@@ -89,7 +92,10 @@ class ListDifference(Result):
 
 
 class Difference(Result):
-    """`new_rmse` less `old_rmse` on the same `rows` is `difference`. `low` and `high` bound it at 95%."""
+    """`new_rmse` less `old_rmse` on the same `rows` is `difference`. `low` and `high` bound it at 95%.
+
+    Under another metric it is that of further keys, such as `new_mae` and `old_mae`. For AUC it is the fall.
+    """
 
     rows: int
     old_rmse: float
@@ -100,12 +106,13 @@ class Difference(Result):
 
 
 class Comparison(Difference):
-    """The `verdict` at this `tolerance`, which `passed` unless "worse", and `slices` by what was known.
+    """The `verdict` by `metric` at this `tolerance`, which `passed` unless "worse", and `slices`.
 
     Rows that are `empty`, or that either blend was `trained_on`, are only counted. If either blend stacks its
     lists, `lists` compares those too. Where no ratings are compared, their figures are None or empty.
     """
 
+    metric: str
     verdict: Verdict
     passed: bool
     tolerance: float
@@ -117,8 +124,10 @@ class Comparison(Difference):
     def describe(self) -> str:
         """The verdict and its figures, in words."""
         bounds = "a difference of {difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}; tolerance "
+        metric = self.metric or ""
+        errors = f"{metric.upper()} {{new_{metric}:.4f}} against {{old_{metric}:.4f}} on {{rows:,}} ratings, "
         parts = [
-            (self.slices and self, "RMSE {new_rmse:.4f} against {old_rmse:.4f} on {rows:,} ratings, "),
+            (self.slices and self, errors),
             (self.lists, "nDCG@10 {new_ndcg:.4f} against {old_ndcg:.4f} for {users:,} users, "),
         ]
         figures = [(text + bounds + "{tolerance:.4f})").format(**own) for own, text in parts if own]

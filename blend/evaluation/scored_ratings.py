@@ -42,7 +42,9 @@ def score_ratings(
             clip(scores.by_model).astype(np.float32),
             find_rows(ensemble.history, pairs) >= 0,
         )
-        parts.append((*codes, batch.values, clip(scores.values), by_model, scores.covered, trained_on))
+        parts.append(
+            (*codes, batch.values, ensemble.finish(scores.values), by_model, scores.covered, trained_on)
+        )
     scored = ScoredRatings._make(map(np.concatenate, zip(*parts, strict=True)))
     empty = np.isnan(scored.ratings)
     if empty.all():

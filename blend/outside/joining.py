@@ -10,9 +10,10 @@ import polars as pl
 
 from base_models.core import BlendError, Doubles, Longs, Pairs
 from blend.outside.audit import enforce, in_sample_findings, near_duplicates, sample
-from blend.outside.files import Sources, readers
+from blend.outside.files import Layout, Sources, readers
 from blend.outside.keys import Keys, describe_key
 from blend.outside.naming import Column, columns_of, named, pair
+from blend.outside.unfilled import unfilled_findings
 from blend.progress import Progress
 from blend.stackers.out_of_fold import OutOfFold
 from blend.tables import RatingTable
@@ -83,8 +84,10 @@ class OutsideColumns:
             return
         oof = oof.take(oof.probe)
         places = {oof.model_names.index(name): column.place for name, column in self._columns.items()}
-        findings = in_sample_findings(oof.predictions, oof.targets, [oof.users, oof.items], places)
-        repeats = near_duplicates(oof.predictions, oof.targets, oof.model_names)
+        predictions = oof.objective.inverse_link(oof.predictions)
+        findings = unfilled_findings(predictions, oof.targets, places)
+        findings += in_sample_findings(predictions, oof.targets, [oof.users, oof.items], places)
+        repeats = near_duplicates(predictions, oof.targets, oof.model_names)
         for note in enforce(findings, self.allow_suspect) + repeats:
             self.progress.say(note)
 
@@ -97,7 +100,7 @@ class OutsideColumns:
 
 def _read_columns(sources: Sources, role: str) -> list[Column]:
     columns = []
-    for read in readers(sources, role, _KEY):
+    for read in readers(sources, role, Layout(_KEY)):
         file = read()
         keys = Keys(file.keys, file.origin)
         ratings = [name for name in file.columns if _RATING.fullmatch(plain(name))]

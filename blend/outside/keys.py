@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from base_models.core import BlendError, Codes, Longs
+from blend.outside.files import PredictionFile
 from blend.tables import Vocabulary
 
 
@@ -57,6 +58,17 @@ class Keys:
             places = pl.Series(level).search_sorted(pl.Series(wanted)).to_numpy().clip(max=len(level) - 1)
             numbers = np.where(level[places] == wanted, places.astype(np.int64), -1)
         return numbers
+
+    def rows_of(self, file: PredictionFile) -> Longs:
+        """The row of each key in `file`. One with no key must have this table's rows, in their order."""
+        if file.keys:
+            return self.rows_in(file.keys, file.origin)
+        if len(file) != len(self):
+            raise BlendError(
+                f"{file.origin} has {len(file):,} rows, but {self.origin} has {len(self):,}, so they "
+                "cannot be paired by row."
+            )
+        return self.order
 
     def rows_in(self, columns: Sequence[pl.Series], origin: str) -> Longs:
         """The row of each key in another table, which must have each once. Its other rows are left out."""

@@ -1,6 +1,5 @@
 """Naming columns of predictions, and pairing them with the columns of the same models in other files."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from base_models.core import BlendError, Doubles, Longs, parallel_map
-from blend.outside.files import PredictionFile, words
+from blend.outside.files import PredictionFile, model_name, words
 from blend.outside.keys import Keys
 
-# Words that say what kind of file or column it is, and nothing of the model.
-_GENERIC = re.compile(
-    r"(?<![a-z])(out.?of.?fold|oofs?|test|train|cv|val|valid|validation|holdout|probe|sub|submissions?"
-    r"|preds?|predict(ions?|ed)|y.?hat|y.?pred|est|estimate|scores?|ratings?|target)(?![a-z])"
-)
-_UNNAMED = "prediction"
+UNNAMED = "prediction"
 
 
 @dataclass(eq=False)
@@ -29,6 +23,9 @@ class Column:
     """What it could be called, from the shortest to the most distinct."""
     values: Doubles
     keys: Keys
+    by_position: bool = False
+    picked_by: frozenset[str] = frozenset()
+    """The names by which a caller may pick it."""
 
 
 @dataclass
@@ -42,19 +39,27 @@ class Pairing:
 def columns_of(file: PredictionFile, keys: Keys, rows: Longs, skipped: Iterable[str] = ()) -> list[Column]:
     """The file's columns, sorted by key. Those `skipped` are left out, unless there is no other."""
     headers = [header for header in file.columns if header not in skipped] or list(file.columns)
-    title, folder = _model_name(file.title), _model_name(file.folder)
+    title, folder = model_name(file.title), model_name(file.folder)
 
     def column(header: str) -> Column:
-        own = _model_name(header)
+        own = model_name(header)
         if len(headers) == 1:
+            own = own if own != "0" else ""  # What an array's only column is called.
             names, place = [title, own, "_".join(filter(None, [folder, title]))], file.origin
         else:
             own = own or header.casefold()
             names, place = [own, f"{title or folder}_{own}".strip("_")], f"{file.origin}, column {header!r},"
-        names = [name for name in names if name] or [_UNNAMED]
+        names = [name for name in names if name] or [UNNAMED]
         values = file.columns[header]
         values[: len(rows)] = values.take(rows)  # In place, so that the file is never in memory twice.
-        return Column(place, names, values[: len(rows)], keys)
+        return Column(
+            place,
+            names,
+            values[: len(rows)],
+            keys,
+            not file.keys,
+            file.picked_by | {header, model_name(header)},
+        )
 
     return parallel_map(column, headers)
 
@@ -71,12 +76,15 @@ def named(columns: Sequence[Column]) -> dict[str, Column]:
     found: dict[str, Column] = {}
     for number, column in enumerate(columns, 1):
         name = next((name for name in column.names if counts[name] == 1), None)
-        found[name or f"{_UNNAMED}#{number}"] = column
+        found[name or f"{UNNAMED}#{number}"] = column
     return found
 
 
-def pair(names: Sequence[str], columns: Sequence[Column]) -> Pairing:
-    """A column for each of `names`: by name where that is unambiguous, and otherwise in the order given."""
+def pair(names: Sequence[str], columns: Sequence[Column], spare: bool = False) -> Pairing:
+    """A column for each of `names`: by name where that is unambiguous, and otherwise in the order given.
+
+    With `spare`, columns may be left over.
+    """
     pairing, free = Pairing(), named(columns)
 
     def claim(matches: Callable[[str, str], bool]) -> list[str]:
@@ -91,6 +99,7 @@ def pair(names: Sequence[str], columns: Sequence[Column]) -> Pairing:
     claim(lambda name, label: name in free[label].names)
     inexact = claim(_one_extends_the_other)
     pairing.guessed = [name for name in names if name not in pairing.columns]
+    free = {} if spare and not pairing.guessed else free
     both_named = _any_named(pairing.guessed) and _any_named(free)
     if len(pairing.guessed) != len(free) or (pairing.columns and both_named):
         faults = [f"there are no predictions for {', '.join(pairing.guessed)}"] * bool(pairing.guessed)
@@ -107,15 +116,10 @@ def pair(names: Sequence[str], columns: Sequence[Column]) -> Pairing:
     return pairing
 
 
-def _model_name(name: str) -> str:
-    """What is left of a file's or a column's name without the generic words."""
-    return "_".join(re.findall(r"[^\W_]+", _GENERIC.sub(" ", name.casefold())))
-
-
 def _one_extends_the_other(name: str, label: str) -> bool:
     short, long = sorted([set(words(name)), set(words(label))], key=len)
     return short <= long and _any_named([name]) and _any_named([label])
 
 
 def _any_named(names: Iterable[str]) -> bool:
-    return any(name.partition("#")[0] != _UNNAMED for name in names)
+    return any(name.partition("#")[0] != UNNAMED for name in names)

@@ -11,9 +11,11 @@ import numpy as np
 from base_models.core import BlendError, Codes, Doubles, parallel_map
 from blend.ensemble.inputs import as_matrix
 from blend.outside.drift import better_pairing
-from blend.outside.files import PredictionFile, Sources, readers
+from blend.outside.files import Layout, PredictionFile, Sources, readers, row_numbers
+from blend.outside.fold_files import averaged_folds
 from blend.outside.keys import Keys
 from blend.outside.naming import Column, Pairing, columns_of, pair
+from blend.outside.shuffled import shuffled_in_test
 
 _CELLS_KEPT = 30_000_000
 
@@ -55,6 +57,14 @@ class TestFiles:
             for column, other in better.items()
         ]
 
+    def shuffled(self, names: Sequence[str], held: Doubles, test: Doubles) -> list[str]:
+        columns = [self.pairing.columns[name] for name in names]
+        suspects = [number for number, column in enumerate(columns) if column.by_position]
+        return [
+            f"{columns[number].place} looks shuffled against the other test columns. Save it with a key."
+            for number in shuffled_in_test(held, test, suspects)
+        ]
+
     def drifted(self, names: Sequence[str], places: Sequence[str], reasons: Mapping[int, str]) -> list[str]:
         return [
             f"{self.pairing.columns[names[column]].place} is distributed unlike "
@@ -64,19 +74,22 @@ class TestFiles:
         ]
 
 
-def read_tests(
-    sources: Sources, on: Sequence[str], target: str, names: Sequence[str], copies: Sequence[str]
-) -> TestFiles:
-    """Files that all have the same keys, and a column for each of `names`."""
-    if not (files := readers(sources, "test", on, target)):
+def read_tests(sources: Sources, layout: Layout, names: Sequence[str], skipped: Sequence[str]) -> TestFiles:
+    """Files that all have the same keys or rows, and a column for each of `names`."""
+    if not (files := readers(sources, "test", layout)):
         raise BlendError("There is nothing to blend. Give test predictions with --test.")
-    first = files[0]()
-    keys = Keys(first.keys, first.origin)
+    early = [files.pop(0)()]
+    while layout.on and files and not early[-1].keys:
+        early.append(files.pop(0)())
+    keys = Keys(early[-1].keys or [row_numbers(len(early[-1]))], early[-1].origin)
 
     def joined(file: PredictionFile) -> list[Column]:
-        if len(file.keys[0]) > len(keys):  # It has a repeat, or else a key that the first file lacks.
+        if file.keys and len(file) > len(keys):  # It has a repeat, or else a key that the first file lacks.
             Keys(file.keys, file.origin).rows_in(keys.columns(), keys.origin)
-        return columns_of(file, keys, keys.rows_in(file.keys, file.origin), [target, *copies])
+        return columns_of(file, keys, keys.rows_of(file), [layout.target or "", *skipped])
 
-    columns = chain(joined(first), *parallel_map(lambda read: joined(read()), files[1:]))
-    return TestFiles(keys, pair(names, list(columns)))
+    read = chain(*map(joined, early), *parallel_map(lambda reader: joined(reader()), files))
+    columns, notes = averaged_folds(list(read), names)
+    pairing = pair(names, columns, spare=bool(layout.picks))
+    pairing.notes += notes
+    return TestFiles(keys, pairing)

@@ -1,7 +1,7 @@
 """`Stack`: a stacker fitted on prediction files, which scores later ones."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,12 @@ import polars as pl
 from base_models.core import BlendError, Doubles, even_blocks, parallel_map
 from blend.outside.audit import enforce, sample
 from blend.outside.drift import distance_changes
-from blend.outside.files import Sources
+from blend.outside.files import Layout, Sources
 from blend.outside.paired import TestFiles, read_tests
+from blend.report.gain import Gain
+from blend.report.page import write_stack_report
 from blend.stackers import Stacker
+from blend.stackers.binary import AUC
 from blend.stackers.leaderboard import as_leaderboard
 from blend.stackers.objective import Objective
 from blend.stackers.out_of_fold import StackerInputs
@@ -27,17 +30,19 @@ class Stack:
     Attributes:
         on, target: The key's columns, and the column that is predicted.
         names: The models, in the order given.
-        copies: Headers under which files repeated the target.
+        copies: Headers under which files repeated the target or gave errors.
+        picks, by_row: The `columns` and `by_row` that it was fitted with.
         objective, stacker, bounds: The loss, what was fitted to it, and the ends that results are clipped to.
         reference, unit: A sample of the out-of-fold predictions and the target's deviation, for later audits.
         leaderboard: Each model's and stacker's errors, on rows that it did not fit.
         weights, intercept: The stacker's own if it is linear, and otherwise the ridge's that it improves on.
         notes: What the audit reports without stopping.
+        judged: What the report needs of the leaderboard's rows.
         predictions: The key and `prediction` for the test files, in the order of the key.
     """
 
     on: list[str]
-    target: str
+    target: str | None
     names: list[str]
     copies: list[str]
     objective: Objective
@@ -49,6 +54,9 @@ class Stack:
     weights: dict[str, float]
     intercept: float
     notes: list[str]
+    picks: list[str] = field(default_factory=list)
+    by_row: bool = False
+    judged: dict[str, Any] | None = None
     predictions: pl.DataFrame | None = None
 
     def predict(self, test: Sources, *, allow_suspect: bool = False) -> pl.DataFrame:
@@ -62,10 +70,14 @@ class Stack:
 
     def applied(self, test: Sources, *, allow_suspect: bool = False) -> Self:
         """A copy whose `predictions` and `notes` are of these files."""
-        tests, names = read_tests(test, self.on, self.target, self.names, self.copies), list(self.weights)
-        some = tests.matrix(names, sample(len(tests.keys)))
-        signs = dict(distance_changes(self.reference, some, self.unit))
-        findings = tests.mispaired(names, self.reference, some) or tests.drifted(names, names, signs)
+        layout, names = Layout(self.on, self.target, picks=self.picks, by_row=self.by_row), list(self.weights)
+        tests = read_tests(test, layout, self.names, self.copies)
+        before, some = (
+            audited_scale(self.objective, each)
+            for each in (self.reference, tests.matrix(names, sample(len(tests.keys))))
+        )
+        findings = tests.mispaired(names, before, some) or tests.shuffled(names, before, some)
+        findings = findings or tests.drifted(names, names, dict(distance_changes(before, some, self.unit)))
         notes = tests.pairing.notes + enforce(findings, allow_suspect)
         return replace(self, notes=notes, predictions=self.blend(tests))
 
@@ -74,7 +86,8 @@ class Stack:
 
         def of_block(block: tuple[int, int]) -> Doubles:
             linked = self.objective.link(tests.matrix(names, slice(*block)))
-            return self.objective.inverse_link(self.stacker.predict(StackerInputs.of_columns(names, linked)))
+            blended = self.stacker.predict(StackerInputs.of_columns(names, linked))
+            return self.objective.rounded(self.objective.response(blended))
 
         values = np.concatenate(parallel_map(of_block, even_blocks(len(tests.keys))))
         return pl.DataFrame([*tests.keys.columns(), pl.Series("prediction", values.clip(*self.bounds))])
@@ -86,6 +99,7 @@ class Stack:
             "models": self.names,
             "on": self.on,
             "target": self.target,
+            "metric": self.objective.kind,
             "stacker": self.leaderboard.filter(role="stacker", used=True)["name"].item(),
             "weights": self.weights,
             "intercept": self.intercept,
@@ -94,9 +108,14 @@ class Stack:
             "leaderboard": self.leaderboard.to_dicts(),
         }
 
+    def report(self, path: PathLike, *, inputs: Iterable[object] = ()) -> None:
+        """Write one self-contained HTML page to `path`, on whether blending paid."""
+        gain = Gain.from_state(self.judged, self.objective) if self.judged else None
+        write_stack_report(self.describe(), self.objective, gain, path, inputs)
+
     def save(self, folder: PathLike, *, inputs: Iterable[object] = ()) -> None:
         """Write the artifact to `folder`, whole or not at all. Raises `BlendError` if that is in `inputs`."""
-        content = {field.name: getattr(self, field.name) for field in fields(self)}
+        content = {each.name: getattr(self, each.name) for each in fields(self)}
         del content["leaderboard"], content["predictions"]
         write_artifact(folder, content, self.describe(), inputs=inputs)
 
@@ -110,3 +129,9 @@ class Stack:
 
     def __repr__(self) -> str:
         return f"<Stack of {', '.join(self.names)}>"
+
+
+def audited_scale(objective: Objective, predictions: Doubles) -> Doubles:
+    """The predictions in the target's units. Scores that only give an order become probabilities."""
+    has_scores = isinstance(objective, AUC) and objective.scales
+    return objective.inverse_link(objective.link(predictions)) if has_scores else predictions

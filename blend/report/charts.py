@@ -24,22 +24,22 @@ _INK, _GRID = "#4a5463", "#e3e7ed"
 _FONT_SIZE = 9
 
 
-def errors_by_count(results: Mapping[str, Errors], x_label: str) -> Markup:
-    axes = _errors(results, x_label)
+def errors_by_count(results: Mapping[str, Errors], x_label: str, y_label: str) -> Markup:
+    axes = _errors(results, x_label, y_label)
     labels = [label.replace("\N{EN DASH}", "\N{EN DASH}\n") if len(label) > 7 else label for label in results]
     axes.set_xticks(range(len(results)), labels)
     return _svg(axes)
 
 
-def errors_by_date(results: Mapping[str, Errors]) -> Markup:
-    axes = _errors(results, "First day of the period")
+def errors_by_date(results: Mapping[str, Errors], y_label: str) -> Markup:
+    axes = _errors(results, "First day of the period", y_label)
     step = len(results) // 4 + 1
     axes.set_xticks(range(0, len(results), step), list(results)[::step])
     return _svg(axes)
 
 
-def calibration(gain: Gain) -> Markup:
-    axes = _axes("Mean prediction", "Mean rating")
+def calibration(gain: Gain, y_label: str = "Mean rating") -> Markup:
+    axes = _axes("Mean prediction", y_label)
     for predictions, colour in (gain.single, SINGLE), (gain.blend, BLEND):
         predicted, rated = gain.calibration(predictions)
         _line(axes, predicted, rated, colour)
@@ -69,8 +69,8 @@ def taste_map(taste: TasteMap) -> Markup:
     return _svg(axes)
 
 
-def _errors(results: Mapping[str, Errors], x_label: str) -> Axes:
-    axes, places = _axes(x_label, "RMSE"), np.arange(len(results), dtype=np.float64)
+def _errors(results: Mapping[str, Errors], x_label: str, y_label: str) -> Axes:
+    axes, places = _axes(x_label, y_label), np.arange(len(results), dtype=np.float64)
     _line(axes, places, np.array([result.single for result in results.values()]), SINGLE)
     _line(axes, places, np.array([result.blend for result in results.values()]), BLEND)
     axes.set_xlim(-0.5, len(results) - 0.5)

@@ -10,16 +10,17 @@ from blend.stackers.out_of_fold import OutOfFold
 
 
 def losses_if_dropped(oof: OutOfFold) -> dict[str, float]:
-    """The rise in a ridge's cross-validated RMSE when it is refitted without each model, largest first."""
+    """The rise in a ridge's cross-validated error when it is refitted without each model, largest first."""
     ablation, models = Ablation(oof), set(oof.model_names)
-    with_all = ablation.rmse(models, features=False)
-    losses = {name: ablation.rmse(models - {name}, features=False) - with_all for name in oof.model_names}
+    with_all = ablation.error(models, features=False)
+    losses = {name: ablation.error(models - {name}, features=False) - with_all for name in oof.model_names}
     return dict(sorted(losses.items(), key=lambda entry: -entry[1]))
 
 
 def error_correlations(oof: OutOfFold) -> Doubles:
     """Between each two models. One whose error never varies has 0 with every model."""
-    covariances = np.atleast_2d(np.cov(oof.predictions - oof.targets[:, None], rowvar=False, bias=True))
+    errors = oof.objective.inverse_link(oof.predictions) - oof.targets[:, None]
+    covariances = np.atleast_2d(np.cov(errors, rowvar=False, bias=True))
     deviations = np.sqrt(np.diag(covariances))
     correlations: Doubles = covariances / np.maximum(np.outer(deviations, deviations), 1e-300)
     return correlations

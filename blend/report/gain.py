@@ -1,23 +1,25 @@
 """The blend against the best single model, on the rows of the leaderboard."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 
 from base_models.core import Doubles, Mask
 from blend.ensemble import ListValidation
-from blend.ensemble.artifact import Artifact
 from blend.report import bands
-from blend.stackers.objective import mean_interval
+from blend.stackers.objective import Objective, mean_interval
 from blend.stackers.out_of_fold import OutOfFold
+from blend.stackers.stacker import CrossValidation
 
 _MIN_GROUPS = 20  # A bootstrap over fewer is far too sure of itself.
 
 
 class Errors(NamedTuple):
-    """The two RMSEs on some of the rows."""
+    """The two errors on some of the rows."""
 
     n_rows: int
     blend: float
@@ -43,14 +45,33 @@ class Gain:
     single: Doubles
 
     @classmethod
-    def of(cls, artifact: Artifact) -> Self | None:
-        """None if no rows were held out."""
-        if artifact.oof is None or (found := artifact.validation) is None:
-            return None
-        rows, best = artifact.oof.take(found.rows), artifact.leaderboard.filter(role="model")["name"][0]
-        linked = found.served, rows.predictions[:, rows.model_names.index(best)]
-        blend, single = (artifact.ensemble.scale.clip(rows.objective.inverse_link(each)) for each in linked)
-        return cls(rows, found.chosen, best, blend, single)
+    def of(
+        cls,
+        oof: OutOfFold,
+        found: CrossValidation,
+        leaderboard: pl.DataFrame,
+        clip: Callable[[Doubles], Doubles],
+    ) -> Self:
+        rows, best = oof.take(found.rows), leaderboard.filter(role="model")["name"][0]
+        single = oof.objective.inverse_link(rows.predictions[:, rows.model_names.index(best)])
+        return cls(rows, found.chosen, best, clip(oof.predicted(found.served)), clip(single))
+
+    def to_state(self) -> dict[str, Any]:
+        """What a stack saves, which keeps no other out-of-fold rows."""
+        rows = {name: getattr(self.rows, name) for name in ("targets", "groups", "weights")}
+        return rows | {
+            name: getattr(self, name) for name in ("stacker_name", "single_name", "blend", "single")
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], objective: Objective) -> Self:
+        own, zeros = dict(state), np.zeros(len(state["targets"]), np.int32)
+        known = {name: own.pop(name) for name in ("targets", "groups", "weights")}
+        unknown = dict.fromkeys(["probe", "users", "items", "times", "folds"], zeros)
+        return cls(
+            OutOfFold.of_columns([], np.empty((len(zeros), 0)), objective=objective, **known, **unknown),
+            **own,
+        )
 
     @cached_property
     def overall(self) -> Errors:
@@ -58,11 +79,11 @@ class Gain:
 
     @cached_property
     def interval(self) -> tuple[float, float] | None:
-        """95% bounds on the gain in RMSE, or None if the rows are too few to give any."""
+        """95% bounds on the gain, or None if the rows are too few to give any."""
         groupings, bounds = self.rows.groupings, self.rows.objective.difference_interval
         if min(len(np.unique(groups)) for groups in groupings) < _MIN_GROUPS:
             return None
-        blend, single = self._losses
+        blend, single = map(self.rows.losses_of, (self.blend, self.single))
         lows, highs = zip(*(bounds(single, blend, groups) for groups in groupings), strict=True)
         return min(lows), max(highs)
 
@@ -91,11 +112,12 @@ class Gain:
         return {label: self._result(own) for label, own in banded.items()}
 
     def _result(self, own: Mask) -> Errors:
-        return Errors(int(own.sum()), *(self.rows.objective.error(losses[own]) for losses in self._losses))
-
-    @cached_property
-    def _losses(self) -> list[Doubles]:
-        return [self.rows.objective.losses(each, self.rows.targets) for each in (self.blend, self.single)]
+        rows = self.rows
+        targets, weights = rows.targets[own], None if rows.weights is None else rows.weights[own]
+        blend, single = (
+            rows.objective.error_of(each[own], targets, weights) for each in (self.blend, self.single)
+        )
+        return Errors(len(targets), blend, single)
 
 
 def list_gain(found: ListValidation) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Filling the templates. They escape everything, so ids, titles and names stay text."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from blend.ensemble.artifact import Artifact
 from blend.report import contributions
 from blend.report.gain import Gain, list_gain
 from blend.report.learned import learning_curves, taste_map
+from blend.stackers.objective import Objective
 from blend.storage.atomic import PathLike, replacing
 
 _TEMPLATES = Environment(
@@ -25,10 +26,28 @@ _TEMPLATES.filters["number"] = format
 
 def write_report(artifact: Artifact, path: PathLike, inputs: Iterable[object] = ()) -> None:
     """Write the page, whole or not at all, and never over one of `inputs`."""
+    _write(path, inputs, lambda: _page_html(artifact))
+
+
+def write_stack_report(
+    stack: dict[str, Any], objective: Objective, gain: Gain | None, path: PathLike, inputs: Iterable[object]
+) -> None:
+    """The same for the description of a `Stack`."""
+    from blend.report import charts
+
+    content = {"stack": stack, "leaderboard": stack["leaderboard"], "gain": gain, "objective": objective}
+    _write(
+        path,
+        inputs,
+        lambda: _TEMPLATES.get_template("stack.html").render(content, charts=charts, unit="rows"),
+    )
+
+
+def _write(path: PathLike, inputs: Iterable[object], html: Callable[[], str]) -> None:
     if Path(path).suffix.lower() != ".html":
         raise BlendError(f"The report is a web page, but the output is {path}. End its name in .html.")
     with replacing(path, inputs) as temporary:
-        temporary.write_text(_page_html(artifact), encoding="utf-8")
+        temporary.write_text(html(), encoding="utf-8")
 
 
 def summary_html(artifact: Artifact) -> str:
@@ -54,12 +73,16 @@ def _page_html(artifact: Artifact) -> str:
 
 
 def _summary(artifact: Artifact) -> dict[str, Any]:
+    oof, found = artifact.oof, artifact.validation
     return {
+        "stack": None,
+        "unit": "ratings",
+        "objective": artifact.ratings and artifact.ratings.objective,
         "data": artifact.data,
         "validation": artifact.recipe.get("validation"),
         "model_names": artifact.ratings.model_names if artifact.ratings else [],
         "lists": artifact.list_validation and list_gain(artifact.list_validation),
         "leaderboard": artifact.leaderboard.to_dicts(),
         "oof": artifact.oof,
-        "gain": Gain.of(artifact),
+        "gain": oof and found and Gain.of(oof, found, artifact.leaderboard, artifact.ensemble.scale.clip),
     }

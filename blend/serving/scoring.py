@@ -63,7 +63,7 @@ class Scorer:
         """The input's columns, then the new ones. An input column with a new one's name gains `_input`."""
         ensemble, clip = self.artifact.ensemble, self.artifact.ensemble.scale.clip
         for batch, pairs, scores in self.score(self.read(source, columns), outside, level):
-            predictions, rows = clip(scores.values), batch.rows
+            predictions, rows = ensemble.finish(scores.values), batch.rows
             added = {"prediction": predictions, "status": pl.Series(_STATUSES).gather(scores.statuses)}
             if level:
                 added["lower"] = clip(predictions - scores.half_widths)

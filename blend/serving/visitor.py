@@ -69,7 +69,7 @@ class Visitor:
         with thread_budget(1), serial_blas:
             ensemble, user = self._as_member
             scores = ensemble.score(Pairs.of(user.repeat(len(codes)), codes, seconds))
-        return ensemble.scale.clip(scores.values)
+        return ensemble.finish(scores.values)
 
     @cached_property
     def _as_member(self) -> tuple[Ensemble, Codes]:

@@ -4,27 +4,41 @@ from collections.abc import Collection
 
 import numpy as np
 
+from base_models.core import Doubles, Longs
 from blend.stackers import ridge
+from blend.stackers.linear import Linear
+from blend.stackers.newton import moments_at
 from blend.stackers.out_of_fold import OutOfFold
 
 _REG = 1e-4
 
 
 class Ablation:
-    """Cross-validates a ridge on any subset of the models, from one pass over the rows."""
+    """Cross-validates a ridge on any subset of the models, from one pass over the rows.
+
+    The error is that of the objective's surrogate, by its quadratic around the linear blend of all models.
+    """
 
     def __init__(self, oof: OutOfFold) -> None:
-        self._oof, centre = oof, oof.targets.mean()
-        self._parts = ridge.fold_moments(
-            lambda rows: np.hstack([oof.predictions[rows] - centre, oof.features[rows]]),
-            oof.targets - centre,
-            oof,
+        self._oof, blend = oof, Linear(reg=_REG).fit(oof).predict(oof)
+        centre = float(blend.mean())
+
+        def design(rows: Longs) -> Doubles:
+            return np.hstack([oof.predictions[rows] - centre, oof.features[rows]])
+
+        self._parts = moments_at(design, np.full(len(oof), centre), blend - centre, oof, 0)
+        residuals, curvatures = oof.quadratic(blend)
+        self._constant = oof.surrogate(blend) - float(
+            np.sum(residuals**2 * (1 if curvatures is None else curvatures))
         )
 
-    def rmse(self, models: Collection[str], *, features: bool) -> float:
+    def error(self, models: Collection[str], *, features: bool) -> float:
         """With `features`, the ridge also sees the meta-features and these models' signals."""
-        predictions = [name in models for name in self._oof.model_names]
-        signals = [features and owner in (None, *models) for owner in self._oof.feature_owners]
+        oof = self._oof
+        predictions = [name in models for name in oof.model_names]
+        signals = [features and owner in (None, *models) for owner in oof.feature_owners]
         wanted = np.array([True, *predictions, *signals, True])  # The intercept first, and the target last.
-        error = ridge.cross_validated_error(self._parts[:, wanted][:, :, wanted], _REG)
-        return float(np.sqrt(max(error, 1e-12) / self._parts[:, 0, 0].sum()))
+        total = self._constant + ridge.cross_validated_error(self._parts[:, wanted][:, :, wanted], _REG)
+        return oof.objective.error(
+            np.array(max(total, 1e-12) / (len(oof) if oof.weights is None else oof.weights.sum()))
+        )

@@ -1,4 +1,4 @@
-"""Stackers made of other stackers: a blend of them all, or the simplest that is clearly good."""
+"""Stackers made of other stackers: a blend of them all, or the one that is expected to do best."""
 
 from collections.abc import Callable
 from typing import Annotated, Self
@@ -15,9 +15,8 @@ from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import CrossValidation, Stacker, cross_validate
 
 _COMBINED = "combined"
-_CLEAR_GAIN = 2.0  # Standard errors.
-_LEAST_GAIN = 1e-4  # As a share of the error.
-_LARGE_GAIN = 0.005  # Likewise. On few rows such a gain cannot be proved, but it is still the better bet.
+_HALF_TRUSTED = 2.0  # A gain of this many standard errors is expected to keep half of its size.
+_LEAST_GAIN = 1e-4  # As a share of the error. Less is not worth a slower stacker.
 _MIN_WEIGHT = 0.08  # A member with less is not worth its scoring time.
 
 
@@ -42,20 +41,28 @@ class Combined(Stacker, kind=_COMBINED):
         rows, predictions = cross_validate(members, oof, self.random_state)
         judged = oof.take(rows)
         columns = np.column_stack(list(predictions.values()))
-        errors = np.column_stack([oof.objective.residuals(own, judged.targets) for own in columns.T])
-        if judged.weights is not None:
-            errors *= np.sqrt(judged.weights[:, None])
+        middle = np.median(columns, axis=1)
+        residuals, curvatures = judged.quadratic(middle)
+        errors = ((middle + residuals)[:, None] - columns) * (
+            1 if curvatures is None else np.sqrt(curvatures)[:, None]
+        )
         if len(members) > 1:
-            folds = group_folds(judged.groups, 5, self.random_state)
+            folds = group_folds(judged.groups, 5, self.random_state, strict=True)
             by_fold = np.array([_convex_weights(errors[folds != fold]) for fold in range(5)])
             predictions[_COMBINED] = (columns * by_fold[folds]).sum(axis=1)
 
         self.chosen_ = self._choose(predictions, judged)
         weights = _convex_weights(errors) if self.chosen_ == _COMBINED else np.array(labels) == self.chosen_
+        if np.count_nonzero(weights) == 1:
+            self.chosen_ = labels[weights.argmax()]
         self.weights_ = weights[weights > 0].astype(np.float64)
         needed = [member for member, weight in zip(members, weights, strict=True) if weight]
         self.members_ = parallel_map(lambda member: member.fit(oof), needed[::-1])[::-1]
         return CrossValidation(rows, predictions, self.chosen_, predictions[self.chosen_])
+
+    def out_of_fold(self, oof: OutOfFold) -> Doubles:
+        weighted = zip(self.weights_, self.members_, strict=True)
+        return np.asarray(sum(weight * member.out_of_fold(oof) for weight, member in weighted))
 
     @property
     def reads_features(self) -> bool:
@@ -89,8 +96,8 @@ class Combined(Stacker, kind=_COMBINED):
 class Auto(Combined, kind="auto"):
     """Tries `stackers`, simplest first, and then their combination, on rows that they did not fit.
 
-    One replaces the choice so far if it gains 0.5%, or else two standard errors, counted over users and,
-    after a cut in time, also over items.
+    One replaces the choice so far if its expected loss is lower. The gain that it shows is first shrunk by
+    its standard error, counted over users and, after a cut in time, also over items.
     """
 
     def _choose(self, predictions: dict[str, Doubles], judged: OutOfFold) -> str:
@@ -101,8 +108,8 @@ class Auto(Combined, kind="auto"):
             gains = [
                 gain_in_standard_errors(losses[rival], losses[chosen], each) for each in judged.groupings
             ]
-            needed = _LEAST_GAIN if min(gains) > _CLEAR_GAIN else _LARGE_GAIN
-            if errors[rival] < (1 - needed) * errors[chosen]:
+            trust = min(gains) ** 2 / (min(gains) ** 2 + _HALF_TRUSTED**2)
+            if trust * (errors[chosen] - errors[rival]) > _LEAST_GAIN * errors[chosen]:
                 chosen = rival
         return chosen
 

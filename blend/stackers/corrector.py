@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.core import Doubles, Floats
+from base_models.core import Doubles, Floats, Longs
 from blend.stackers.linear import Linear
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker
@@ -20,8 +20,10 @@ class Corrector(Stacker, kind="_Corrector"):
     def _fit(self, oof: OutOfFold) -> None:
         self.linear_ = Linear(random_state=self.random_state).fit(oof)
         blend = self.linear_.predict(oof)
-        residuals = oof.objective.residuals(blend, oof.targets)
-        self.spread_ = float(np.std(residuals)) if len(oof) >= _MIN_ROWS else 0.0
+        residuals, curvatures = oof.objective.quadratic(blend, oof.targets)
+        self.spread_ = (
+            float(np.sqrt(np.cov(residuals, aweights=curvatures, ddof=0))) if len(oof) >= _MIN_ROWS else 0.0
+        )
         if not self.spread_:
             return
         self.centre_ = float(blend.mean())
@@ -31,7 +33,7 @@ class Corrector(Stacker, kind="_Corrector"):
         self.varied_ = np.flatnonzero((self.high_ - self.low_ > 1e-5) | (np.arange(raw.shape[1]) == 0))
         sample = np.clip(sample, self.low_, self.high_)[:, self.varied_]
         self.means_, self.deviations_ = sample.mean(axis=0), sample.std(axis=0) + np.float32(1e-6)
-        self._fit_correction(self._standardised(raw), (residuals / self.spread_).astype(np.float32), oof)
+        self._fit_correction(self._standardised(raw), blend, oof)
 
     def _predict(self, queries: StackerInputs) -> Doubles:
         blend = self.linear_.predict(queries)
@@ -54,8 +56,33 @@ class Corrector(Stacker, kind="_Corrector"):
         inputs /= self.deviations_
         return inputs
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
+    def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
+        """Learn what to add to `blend`, in units of `spread_`."""
         raise NotImplementedError
 
     def _correction(self, inputs: Floats) -> Doubles:
         raise NotImplementedError
+
+
+class Leftover:
+    """The loss of some rows as a function of the correction, on the scale of a unit squared error."""
+
+    def __init__(self, oof: OutOfFold, blend: Doubles, spread: float, rows: Longs) -> None:
+        self._objective, self._spread = oof.objective, spread
+        self._blend, self._targets = blend[rows], oof.targets[rows]
+        self.weights = None if oof.weights is None else oof.weights[rows] / oof.weights.mean()
+        curvatures = self._objective.quadratic(self._blend, self._targets).curvatures
+        self._typical = 1.0 if curvatures is None else float(curvatures.mean())
+
+    def loss(self, corrections: Doubles | float) -> float:
+        losses = self._objective.surrogate(self._blend + self._spread * corrections, self._targets)
+        return float(np.average(losses, weights=self.weights))
+
+    def pulls(
+        self, corrections: Doubles | float, rows: Longs | slice = slice(None)
+    ) -> tuple[Doubles, Doubles]:
+        """Each row's downhill slope and curvature, without its weight."""
+        linked = self._blend[rows] + self._spread * corrections
+        residuals, curvatures = self._objective.quadratic(linked, self._targets[rows])
+        curvatures = np.ones(len(linked)) if curvatures is None else curvatures / self._typical
+        return curvatures * residuals / self._spread, curvatures

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from base_models.core import BlendError, Codes, Doubles, Floats, group_folds, kernel, thread_count
-from blend.stackers.corrector import Corrector
+from blend.stackers.corrector import Corrector, Leftover
 from blend.stackers.out_of_fold import OutOfFold
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -50,16 +50,33 @@ class GBDT(Corrector, kind="gbdt"):
     def seconds(self, n_rows: int) -> float:
         return 0.5 + 9e-8 * self.n_trees * n_rows
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
+    def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         import lightgbm
 
-        settings = tree_settings(self, len(inputs)) | {"objective": "l2", "lambda_l2": 100.0}
         aside = group_folds(oof.groups, 10, self.random_state) == 0
-        weights = [None if oof.weights is None else oof.weights[rows] for rows in (~aside, aside)]
-        fitting = lightgbm.Dataset(inputs[~aside], residuals[~aside], weight=weights[0], params=settings)
-        watched = fitting.create_valid(inputs[aside], residuals[aside], weight=weights[1], params=settings)
-        stopping = lightgbm.early_stopping(round(2 / self.learning_rate) + 1, verbose=False)
-        booster = lightgbm.train(settings, fitting, self.n_trees, [watched], callbacks=[stopping])
+        fitted, watched = (Leftover(oof, blend, self.spread_, np.flatnonzero(own)) for own in (~aside, aside))
+
+        def gradients(corrections: Doubles, _: object) -> tuple[Doubles, Doubles]:
+            (slopes, curvatures), weights = (
+                fitted.pulls(corrections),
+                1 if fitted.weights is None else fitted.weights,
+            )
+            return -slopes * weights, curvatures * weights
+
+        settings = tree_settings(self, len(inputs)) | {
+            "lambda_l2": 100.0,
+            "metric": "None",
+            "feature_pre_filter": False,
+        }
+        rows = lightgbm.Dataset(inputs[~aside], params=settings)
+        booster = lightgbm.train(
+            settings | {"objective": gradients},
+            rows,
+            self.n_trees,
+            [rows.create_valid(inputs[aside], params=settings)],
+            feval=lambda corrections, _: ("loss", watched.loss(corrections), False),
+            callbacks=[lightgbm.early_stopping(round(2 / self.learning_rate) + 1, verbose=False)],
+        )
         self.columns_, self.thresholds_, self.leaves_ = complete_trees(booster, self.max_depth)
 
     def _correction(self, inputs: Floats) -> Doubles:

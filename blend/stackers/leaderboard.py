@@ -9,16 +9,18 @@ from base_models.core import Doubles
 from blend.stackers.out_of_fold import OutOfFold
 from blend.stackers.stacker import CrossValidation
 
-_FIGURES = dict.fromkeys(["rmse", "mae", "coverage", "seconds"], pl.Float64)
-_ROUTES = {"undated": "rmse_undated", "backdated": "rmse_backdated"}
+_FIRST = {"name": pl.String, "role": pl.String}
+_USUAL = dict.fromkeys(["rmse", "mae", "coverage", "seconds"], pl.Float64) | {"used": pl.Boolean}
+_ROUTES = "undated", "backdated"
 
 
 def as_leaderboard(entries: list[dict[str, Any]]) -> pl.DataFrame:
-    """The table, best first. A route has a column only if it was measured."""
-    routes = {column: pl.Float64 for column in _ROUTES.values() if any(column in each for each in entries)}
-    schema = {"name": pl.String, "role": pl.String, **_FIGURES, "used": pl.Boolean, **routes}
-    # Not sorted by polars, whose threads would start at every load and so break a later fork.
-    return pl.DataFrame(sorted(entries, key=lambda entry: entry["rmse"]), pl.Schema(schema))
+    """The table. Further metrics come first, and a route has a column only if it was measured."""
+    others = [name for name in (entries[0] if entries else ()) if name not in _FIRST | _USUAL]
+    metrics, routes = (
+        {n: pl.Float64 for n in others if n.endswith(_ROUTES) == last} for last in (False, True)
+    )
+    return pl.DataFrame(entries, pl.Schema(_FIRST | metrics | _USUAL | routes))
 
 
 def build_leaderboard(
@@ -28,34 +30,36 @@ def build_leaderboard(
     clip: Callable[[Doubles], Doubles],
     seconds: Mapping[str, float],
 ) -> pl.DataFrame:
-    """A row per base model, their plain mean and each stacker that the route "main" tried.
+    """A row per base model, their plain mean and each stacker that the route "main" tried, best first.
 
     The chosen stacker's row measures what is served, on every route. A blend covers a row if any of its
     models does. `seconds` is each model's time over all of its fits.
     """
-    main = validations["main"]
+    main, objective, metric = validations["main"], oof.objective, oof.objective.kind
 
     def measure(found: CrossValidation) -> list[dict[str, Any]]:
         judged = oof.take(found.rows)
 
-        def entry(name: str, role: str, linked: Doubles, used: bool, **more: Any) -> dict[str, Any]:
-            predictions = clip(oof.objective.inverse_link(linked))
-            figures = oof.objective.metrics(predictions, judged.targets, judged.weights)
+        def entry(name: str, role: str, values: Doubles, used: bool, **more: Any) -> dict[str, Any]:
+            figures = objective.metrics(clip(values), judged.targets, judged.weights)
             return {"name": name, "role": role, **figures, "coverage": any_covers, "used": used} | more
 
+        predictions = objective.inverse_link(judged.predictions)
         any_covers = judged.covered.any(axis=1).mean()
-        columns = zip(oof.model_names, judged.predictions.T, judged.covered.mean(axis=0), strict=True)
+        columns = zip(oof.model_names, predictions.T, judged.covered.mean(axis=0), strict=True)
         entries = [
             entry(name, "model", values, name in used_models, coverage=share, seconds=seconds.get(name))
             for name, values, share in columns
         ]
         if "mean" not in found.candidates:
-            entries.append(entry("mean", "mean", judged.predictions.mean(axis=1), False))
+            entries.append(entry("mean", "mean", predictions.mean(axis=1), False))
         stackers = found.candidates | {main.chosen: found.served}
-        return entries + [entry(name, "stacker", own, name == main.chosen) for name, own in stackers.items()]
+        return entries + [
+            entry(name, "stacker", oof.predicted(own), name == main.chosen) for name, own in stackers.items()
+        ]
 
     entries = measure(main)
-    for route in _ROUTES.keys() & validations.keys():
+    for route in (route for route in _ROUTES if route in validations):
         for entry, other in zip(entries, measure(validations[route]), strict=True):
-            entry[_ROUTES[route]] = other["rmse"]
-    return as_leaderboard(entries)
+            entry[f"{metric}_{route}"] = other[metric]
+    return as_leaderboard(sorted(entries, key=lambda entry: objective.as_error(entry[metric])))

@@ -1,12 +1,19 @@
 """Stackers that give each model one weight."""
 
+from collections.abc import Callable
+
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from base_models.core import Doubles
 from blend.stackers import ridge
+from blend.stackers.newton import fit_linear
+from blend.stackers.objective import Objective
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker
+
+_MOST_GREEDY_ROWS = 200_000
+_N_SHORTLISTED = 4
 
 
 class _Weighted(Stacker):
@@ -23,9 +30,19 @@ class _Weighted(Stacker):
         return ridge.apply(np.concatenate([[self.intercept_], self.weights_]), queries.predictions)
 
 
-def _centred_moments(oof: OutOfFold, seed: int) -> Doubles:
-    centre = oof.targets.mean()
-    return ridge.fold_moments(lambda rows: oof.predictions[rows] - centre, oof.targets - centre, oof, seed)
+class _Averaged(_Weighted):
+    """A weighted mean on the targets' own scale: of probabilities, and not of their log-odds."""
+
+    def _fit(self, oof: OutOfFold) -> None:
+        self.objective_: Objective = oof.objective
+        self._keep(0, self._shares(oof))
+
+    def _shares(self, oof: OutOfFold) -> Doubles:
+        raise NotImplementedError
+
+    def _predict(self, queries: StackerInputs) -> Doubles:
+        predictions = self.objective_.inverse_link(queries.predictions)
+        return self.objective_.link(ridge.apply(np.append(0, self.weights_), predictions))
 
 
 class Single(_Weighted, kind="single"):
@@ -41,16 +58,17 @@ class Single(_Weighted, kind="single"):
         self._keep(0, (np.array(oof.model_names) == self.chosen_).astype(np.float64))
 
 
-class Mean(_Weighted, kind="mean"):
+class Mean(_Averaged, kind="mean"):
     """The plain mean of the models."""
 
-    def _fit(self, oof: OutOfFold) -> None:
-        self._keep(0, np.full(len(oof.model_names), 1 / len(oof.model_names)))
+    def _shares(self, oof: OutOfFold) -> Doubles:
+        return np.full(len(oof.model_names), 1 / len(oof.model_names))
 
 
 class Linear(_Weighted, kind="linear"):
     """Ridge regression on the predictions (Toescher, Jahrer and Bell, "The BigChaos Solution", 2009).
 
+    Under another objective it is a logistic or a median regression.
     `reg=None` cross-validates the penalty. `non_negative` forbids one model to cancel another.
     """
 
@@ -58,25 +76,64 @@ class Linear(_Weighted, kind="linear"):
     non_negative: bool = False
 
     def _fit(self, oof: OutOfFold) -> None:
-        parts = _centred_moments(oof, self.random_state)
-        coefficients = ridge.solve_cross_validated(parts, self.reg, self.non_negative)
+        centre, n_models = float(oof.predictions[:: len(oof) // 1000 + 1].mean()), len(oof.model_names)
+        coefficients = fit_linear(
+            lambda rows: oof.predictions[rows] - centre,
+            np.full(len(oof), centre),
+            oof,
+            self.random_state,
+            self.reg,
+            self.non_negative,
+            start=np.append(0, np.full(n_models, 1 / n_models)),
+        )
         weights = coefficients[1:]
-        self._keep(coefficients[0] + oof.targets.mean() * (1 - weights.sum()), weights)
+        self._keep(coefficients[0] + centre * (1 - weights.sum()), weights)
 
 
-class Greedy(_Weighted, kind="greedy"):
+class Greedy(_Averaged, kind="greedy"):
     """The mean of up to `n_steps` models, picked one at a time with repeats (Caruana et al., 2004)."""
 
     n_steps: PositiveInt = 50
 
-    def _fit(self, oof: OutOfFold) -> None:
-        moment = _centred_moments(oof, 0).sum(axis=0)
-        gram, towards = moment[1:-1, 1:-1], moment[1:-1, -1]
-        picks, best = np.zeros(len(gram)), np.inf
+    def _shares(self, oof: OutOfFold) -> Doubles:
+        errors_after = (_squared_errors if oof.objective.is_quadratic else _errors)(oof)
+        picks = np.zeros(len(oof.model_names))
+        best, shares = np.inf, picks
         for step in range(1, self.n_steps + 1):
-            options = (picks + np.eye(len(gram))) / step
-            losses = ((options @ gram) * options).sum(axis=1) - 2 * options @ towards
-            picks[losses.argmin()] += 1
-            if losses.min() < best:
-                best = losses.min()
-                self._keep(0, picks / step)
+            errors = errors_after(picks)
+            picks[errors.argmin()] += 1
+            if errors.min() < best:
+                best, shares = errors.min(), picks / step
+        return shares
+
+
+def _squared_errors(oof: OutOfFold) -> Callable[[Doubles], Doubles]:
+    """From the picks so far to the error with each model added, by one pass over the rows."""
+    targets = oof.targets
+    parts = ridge.fold_moments(
+        lambda rows: oof.predictions[rows] - targets[rows, None], targets, oof.groups, oof.weights
+    )
+    gram = parts.sum(axis=0)[1:-1, 1:-1]
+    return lambda picks: (picks @ gram @ picks + 2 * gram @ picks + np.diag(gram)) / (picks.sum() + 1) ** 2
+
+
+def _errors(oof: OutOfFold) -> Callable[[Doubles], Doubles]:
+    """The same for any objective. Most steps try only the models that did best when all were last tried."""
+    oof, objective = oof.take(slice(None, None, len(oof) // _MOST_GREEDY_ROWS + 1)), oof.objective
+    columns = np.ascontiguousarray(objective.inverse_link(oof.predictions).T)
+    tried = np.arange(len(columns))
+
+    def errors_after(picks: Doubles) -> Doubles:
+        nonlocal tried
+        n_picks = int(picks.sum())
+        tries_all = n_picks & (n_picks - 1) == 0
+        total, errors = picks[picks > 0] @ columns[picks > 0], np.full(len(columns), np.inf)
+        for model in range(len(columns)) if tries_all else tried:
+            errors[model] = objective.error_of(
+                (total + columns[model]) / (n_picks + 1), oof.targets, oof.weights
+            )
+        if tries_all:
+            tried = np.union1d(np.argsort(errors, kind="stable")[:_N_SHORTLISTED], np.flatnonzero(picks))
+        return errors
+
+    return errors_after

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from base_models.core import Doubles, Floats, group_folds, kernel
-from blend.stackers.corrector import Corrector
+from blend.stackers.corrector import Corrector, Leftover
 from blend.stackers.out_of_fold import OutOfFold
 
 _BATCH = 512
@@ -32,12 +32,14 @@ class Neural(Corrector, kind="neural"):
     def seconds(self, n_rows: int) -> float:
         return 0.5 + 2.5e-8 * self.n_epochs * sum(self.hidden) * n_rows
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
+    def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         from sklearn.neural_network import MLPRegressor
 
         aside = group_folds(oof.groups, 10, self.random_state) == 0
-        watched, watched_residuals, rows = inputs[aside], residuals[aside], np.flatnonzero(~aside)
-        weights = np.ones(len(oof), np.float32) if oof.weights is None else oof.weights
+        rows, watched_inputs = np.flatnonzero(~aside), inputs[aside]
+        fitted, watched = (
+            Leftover(oof, blend, self.spread_, own) for own in (np.arange(len(oof)), np.flatnonzero(aside))
+        )
         rng = np.random.default_rng(self.random_state)
         n_checks = max(self.n_epochs * len(rows) // (_BATCH * _BATCHES_PER_CHECK), self.n_epochs)
         order = np.concatenate([rng.permutation(rows) for _ in range(self.n_epochs)])
@@ -51,18 +53,19 @@ class Neural(Corrector, kind="neural"):
             random_state=self.random_state,
         )
         self.layers_: list[Floats] = []
+        layers: list[Floats] = []
         average: list[Floats] = []
-        best, best_check = float(np.average(watched_residuals**2, weights=weights[aside])), _PATIENCE
+        best, best_check = watched.loss(0), _PATIENCE
         for check, chunk in enumerate(np.array_split(order, n_checks)):
-            network.partial_fit(
-                inputs[chunk], residuals[chunk], None if oof.weights is None else weights[chunk]
-            )
+            # The squared error from these targets has the loss's own slope.
+            some = inputs[chunk]
+            now = forward(some, layers) if layers and not oof.objective.is_quadratic else 0
+            targets = (now + fitted.pulls(now, chunk)[0]).astype(np.float32)
+            network.partial_fit(some, targets, None if fitted.weights is None else fitted.weights[chunk])
             layers = [np.vstack(layer) for layer in zip(network.coefs_, network.intercepts_, strict=True)]
             pull = np.float32(4 / (check + 4))
             average = [old + pull * (new - old) for old, new in zip(average or layers, layers, strict=True)]
-            loss = float(
-                np.average((forward(watched, average) - watched_residuals) ** 2, weights=weights[aside])
-            )
+            loss = watched.loss(forward(watched_inputs, average))
             if loss < best:
                 self.layers_, best, best_check = average, loss, check
             elif check >= best_check + _PATIENCE:

@@ -1,34 +1,85 @@
 """`Objective`: the loss that stackers are fitted to and judged by, with its link and metrics."""
 
+from typing import ClassVar, NamedTuple, Self
+
 import numpy as np
+from pydantic import Field
 from scipy.special import stdtrit
 
 from base_models.core import Codes, Component, Doubles
 
+_MOST_LEVELS = 32
+_ROWS_PER_LEVEL = 10
+_ROWS_PER_BAND = 200
+
+
+class Quadratic(NamedTuple):
+    """Moving a linked prediction by d changes its row's surrogate loss by about c (d - r)^2 - c r^2."""
+
+    residuals: Doubles
+    curvatures: Doubles | None
+    """None if they are all 1."""
+
 
 class Objective(Component, kind="_Objective"):
-    """Stackers combine predictions on the scale of `link`. Losses and metrics are on the targets' own."""
+    """Stackers work on the scale of `link`, and fit a smooth `surrogate`. They are judged by `error`.
+
+    Its `kind` is the name of its metric.
+    """
+
+    title: ClassVar[str]
+    """The name of `error` in a sentence."""
+    is_quadratic: ClassVar[bool] = False
+    """Whether `quadratic` is exact, so that one ridge regression is a whole fit."""
+
+    @classmethod
+    def of(cls, targets: Doubles, predictions: Doubles) -> Self:
+        """The objective for these targets and out-of-fold columns. Raises `BlendError` if it cannot be."""
+        return cls()
 
     def link(self, predictions: Doubles) -> Doubles:
         return predictions
 
     def inverse_link(self, linked: Doubles) -> Doubles:
+        """A model's own predictions again."""
         return linked
 
-    def losses(self, predictions: Doubles, targets: Doubles) -> Doubles:
-        raise NotImplementedError
+    def response(self, linked: Doubles) -> Doubles:
+        """A stacker's output on the targets' scale."""
+        return linked
 
-    def residuals(self, linked: Doubles, targets: Doubles) -> Doubles:
-        """The step from each linked prediction that lowers its loss, which a correction learns."""
+    def rounded(self, predictions: Doubles) -> Doubles:
+        """The last step of a stacker's predictions. Lists are ordered without it."""
+        return predictions
+
+    def losses(self, predictions: Doubles, targets: Doubles, weights: Doubles | None = None) -> Doubles:
+        """Each row's loss. `weights` matter only where a row's loss depends on the other rows."""
         raise NotImplementedError
 
     def error(self, losses: Doubles) -> float:
-        """The figure that people are shown for these rows' losses."""
+        """The figure for these rows' losses. Lower is better."""
+        return float(np.mean(losses))
+
+    def as_error(self, figure: float) -> float:
+        """`error`, from this objective's own entry of `metrics`."""
+        return figure
+
+    def error_of(self, predictions: Doubles, targets: Doubles, weights: Doubles | None = None) -> float:
+        losses = self.losses(predictions, targets, weights)
+        return self.error(losses if weights is None else losses * (weights / weights.mean()))
+
+    def surrogate(self, linked: Doubles, targets: Doubles) -> Doubles:
+        return self.losses(linked, targets)
+
+    def quadratic(self, linked: Doubles, targets: Doubles) -> Quadratic:
         raise NotImplementedError
 
     def metrics(self, predictions: Doubles, targets: Doubles, weights: Doubles | None) -> dict[str, float]:
-        """Figures by name. The first is `error`."""
-        raise NotImplementedError
+        """Figures by name. They include this objective's own, and "rmse" and "mae"."""
+        return {
+            each.kind: each().error_of(predictions, targets, weights)
+            for each in (SquaredError, AbsoluteError)
+        }
 
     def difference_interval(self, losses: Doubles, rivals: Doubles, groups: Codes) -> tuple[float, float]:
         """95% bounds on the error minus the rival's error, from a paired bootstrap over the groups."""
@@ -45,19 +96,63 @@ class Objective(Component, kind="_Objective"):
 
 
 class SquaredError(Objective, kind="rmse"):
-    def losses(self, predictions: Doubles, targets: Doubles) -> Doubles:
-        return np.square(predictions - targets)
+    title = "RMSE"
+    is_quadratic = True
 
-    def residuals(self, linked: Doubles, targets: Doubles) -> Doubles:
-        return targets - linked
+    def losses(self, predictions: Doubles, targets: Doubles, weights: Doubles | None = None) -> Doubles:
+        return np.square(predictions - targets)
 
     def error(self, losses: Doubles) -> float:
         return float(np.sqrt(np.mean(losses)))
 
-    def metrics(self, predictions: Doubles, targets: Doubles, weights: Doubles | None) -> dict[str, float]:
-        sizes = np.abs(predictions - targets)
-        squared, absolute = (float(np.average(each, weights=weights)) for each in (sizes**2, sizes))
-        return {"rmse": squared**0.5, "mae": absolute}
+    def quadratic(self, linked: Doubles, targets: Doubles) -> Quadratic:
+        return Quadratic(targets - linked, None)
+
+
+class AbsoluteError(Objective, kind="mae"):
+    """Stackers fit sqrt(error^2 + `smoothing`^2), and so aim at the median.
+
+    If the targets take only a few `levels`, the median is one of them, and predictions go to the nearest.
+    """
+
+    smoothing: float = 1.0
+    levels: list[float] = Field(default_factory=list)
+
+    title = "MAE"
+
+    @classmethod
+    def of(cls, targets: Doubles, predictions: Doubles) -> Self:
+        levels, some = np.unique(targets), slice(None, None, len(targets) // 20_000 + 1)
+        if 1 < len(levels) <= min(_MOST_LEVELS, len(targets) // _ROWS_PER_LEVEL):
+            # Through text, so that a rating of 0.1 is not 0.10000000149.
+            exact = [
+                float(f"{level:.7g}") if level == np.float32(level) and level % 1 else level
+                for level in levels.tolist()
+            ]
+            return cls(smoothing=float(np.median(np.diff(levels))) / 2, levels=exact)
+        sizes = np.abs(predictions[some] - targets[some, None])
+        best = sizes[:, sizes.mean(axis=0).argmin()]
+        return cls(smoothing=float(max(np.median(best) / 4, best.mean() / 20)) or 1.0)
+
+    def rounded(self, predictions: Doubles) -> Doubles:
+        if not self.levels:
+            return predictions
+        levels = np.array(self.levels)
+        return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, predictions)]
+
+    def losses(self, predictions: Doubles, targets: Doubles, weights: Doubles | None = None) -> Doubles:
+        return np.abs(predictions - targets)
+
+    def surrogate(self, linked: Doubles, targets: Doubles) -> Doubles:
+        return np.sqrt(np.square(linked - targets) + self.smoothing**2)
+
+    def quadratic(self, linked: Doubles, targets: Doubles) -> Quadratic:
+        """A row's own curvature is near 0 unless its error is, so it gets that of rows predicted alike."""
+        sizes, n_bands = self.surrogate(linked, targets), min(len(linked) // _ROWS_PER_BAND + 1, 10)
+        edges = np.quantile(linked[:: len(linked) // 2000 + 1], np.arange(1, n_bands) / n_bands)
+        bands, own = np.searchsorted(edges, linked), np.square(self.smoothing / sizes) / sizes
+        curvatures = ((np.bincount(bands, own) + own.mean()) / (np.bincount(bands) + 1))[bands]
+        return Quadratic((targets - linked) / (sizes * curvatures), curvatures / 2)
 
 
 def gain_in_standard_errors(losses: Doubles, rivals: Doubles, groups: Codes) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from base_models.core import Codes, Doubles, Floats, Longs, Mask
-from blend.stackers.objective import Objective, SquaredError
+from blend.stackers.objective import Objective, Quadratic, SquaredError
 
 Labels = NDArray[np.int8]
 
@@ -138,7 +138,27 @@ class OutOfFold(StackerInputs):
         """The ways in which errors move together. After a cut in time an item's do, just as a user's."""
         return [self.groups, self.items] if (self.kinds == Kind.FUTURE).all() else [self.groups]
 
+    def predicted(self, linked: Doubles) -> Doubles:
+        """A stacker's output as it is served, but for any clipping."""
+        return self.objective.rounded(self.objective.response(linked))
+
     def losses(self, linked: Doubles) -> Doubles:
-        """Each row's loss, scaled so that the plain mean is the weighted one."""
-        losses = self.objective.losses(self.objective.inverse_link(linked), self.targets)
+        """Each row's loss under a stacker's output, scaled so that the plain mean is the weighted one."""
+        return self.losses_of(self.predicted(linked))
+
+    def losses_of(self, predictions: Doubles) -> Doubles:
+        """The same for predictions on the targets' scale."""
+        losses = self.objective.losses(predictions, self.targets, self.weights)
         return losses if self.weights is None else losses * (self.weights / self.weights.mean())
+
+    def surrogate(self, linked: Doubles) -> float:
+        """The weighted sum of the loss that stackers fit."""
+        losses = self.objective.surrogate(linked, self.targets)
+        return float(losses.sum() if self.weights is None else losses @ self.weights)
+
+    def quadratic(self, linked: Doubles) -> Quadratic:
+        """The objective's, with the rows' weights in its curvatures."""
+        residuals, curvatures = self.objective.quadratic(linked, self.targets)
+        if self.weights is None:
+            return Quadratic(residuals, curvatures)
+        return Quadratic(residuals, self.weights if curvatures is None else self.weights * curvatures)

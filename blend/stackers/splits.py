@@ -9,6 +9,7 @@ import numpy as np
 from base_models.core import Mask, group_folds
 from blend.stackers.out_of_fold import OutOfFold
 
+N_SPLITS = 5
 _ENOUGH_JUDGED_ROWS = 30_000
 
 
@@ -17,13 +18,13 @@ class Split(NamedTuple):
     judged: Mask
 
 
-def make_splits(oof: OutOfFold, seed: int) -> list[Split]:
-    """As many splits as it takes to judge enough rows. No row is judged twice."""
+def make_splits(oof: OutOfFold, seed: int, every_row: bool = False) -> list[Split]:
+    """As many splits as it takes to judge enough rows, or `every_row`. No row is judged twice."""
     splits: list[Split] = []
     for candidate in _candidates(oof, seed):
         if candidate.fit.any() and candidate.judged.any():
             splits.append(candidate)
-        if sum(each.judged.sum() for each in splits) >= _ENOUGH_JUDGED_ROWS:
+        if not every_row and sum(each.judged.sum() for each in splits) >= _ENOUGH_JUDGED_ROWS:
             break
     everything = np.ones(len(oof), bool)
     return splits or [Split(everything, everything)]
@@ -43,5 +44,5 @@ def _candidates(oof: OutOfFold, seed: int) -> Iterator[Split]:
             own_users, own_items = users == fold, items == (fold + shift) % 3
             yield Split(~own_users & ~own_items, own_users & own_items)
     else:
-        folds = group_folds(oof.groups, 5, seed)
-        yield from (Split(folds != fold, folds == fold) for fold in range(5))
+        folds = group_folds(oof.groups, N_SPLITS, seed, strict=True)
+        yield from (Split(folds != fold, folds == fold) for fold in range(N_SPLITS))

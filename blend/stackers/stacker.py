@@ -53,6 +53,11 @@ class Stacker(Component, kind="_Stacker"):
         self.fit(oof)
         return CrossValidation(rows, candidates, self.label, candidates[self.label])
 
+    def out_of_fold(self, oof: OutOfFold) -> Doubles:
+        """For every row of `oof`, the prediction of a copy of this fitted stacker that left its group out."""
+        rows, candidates = cross_validate([self], oof, self.random_state, every_row=True)
+        return candidates[self.label][np.argsort(rows)]
+
     def predict(self, inputs: StackerInputs) -> Doubles:
         """Blend each row, without clipping. A row's result never depends on the other rows.
 
@@ -83,10 +88,10 @@ class Stacker(Component, kind="_Stacker"):
 
 
 def cross_validate(
-    stackers: Sequence[Stacker], oof: OutOfFold, seed: int
+    stackers: Sequence[Stacker], oof: OutOfFold, seed: int, every_row: bool = False
 ) -> tuple[Longs, dict[str, Doubles]]:
     """The judged rows, and each stacker's predictions for them from fits that left them out."""
-    splits = make_splits(oof, seed)
+    splits = make_splits(oof, seed, every_row)
 
     def judge(task: tuple[Stacker, int]) -> Doubles:
         stacker, (fit, judged) = task[0], splits[task[1]]

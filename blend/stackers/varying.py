@@ -5,7 +5,8 @@ from pydantic import PositiveInt
 
 from base_models.core import Doubles, Floats, Longs, unknown_name
 from blend.stackers import ridge
-from blend.stackers.corrector import Corrector
+from blend.stackers.corrector import Corrector, Leftover
+from blend.stackers.newton import fit_linear
 from blend.stackers.out_of_fold import OutOfFold
 
 
@@ -24,7 +25,7 @@ class Binned(_Varying, kind="binned"):
     n_bins: PositiveInt = 6
     by: str | None = None
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
+    def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         if self.by not in (None, "blend", *self.feature_names_):
             raise unknown_name("meta-feature", str(self.by), self.feature_names_)
         names, by = self._input_names(), self.by or "support"
@@ -36,8 +37,7 @@ class Binned(_Varying, kind="binned"):
             if not len(own):
                 return np.zeros(1 + models.shape[1])
             design = models[own].astype(np.float64)
-            parts = ridge.fold_moments(design.__getitem__, residuals[own], oof.take(own), self.random_state)
-            return ridge.solve_cross_validated(parts)
+            return fit_linear(design.__getitem__, blend[own], oof.take(own), self.random_state) / self.spread_
 
         self.coefficients_ = np.array(
             [fit_bin(np.flatnonzero(bins == n)) for n in range(len(self.edges_) + 1)]
@@ -61,17 +61,18 @@ class FeatureWeighted(_Varying, kind="feature_weighted"):
 
     n_features: PositiveInt = 8
 
-    def _fit_correction(self, inputs: Floats, residuals: Floats, oof: OutOfFold) -> None:
+    def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         width = self._n_model_inputs()
         models = inputs[:, :width]
+        residuals = Leftover(oof, blend, self.spread_, np.arange(len(oof))).pulls(0)[0].astype(np.float32)
         agreement = (models * residuals[:, None]).T @ inputs
         noise = np.square(models * residuals[:, None]).T @ np.square(inputs) + 1e-9
         strength = (np.square(agreement) / noise).sum(axis=0)
         strength[1:width] = -1  # Of the models' own columns, only the blend may act as a meta-feature.
         n_chosen = min(self.n_features, 400 // width, inputs.shape[1] - width + 1)
         self.chosen_ = np.argsort(-strength, kind="stable")[:n_chosen]
-        parts = ridge.fold_moments(lambda rows: self._design(inputs[rows]), residuals, oof, self.random_state)
-        self.coefficients_ = ridge.solve_cross_validated(parts)
+        found = fit_linear(lambda rows: self._design(inputs[rows]), blend, oof, self.random_state)
+        self.coefficients_ = found / self.spread_
 
     def _design(self, inputs: Floats) -> Doubles:
         width = self._n_model_inputs()

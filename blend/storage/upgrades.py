@@ -51,6 +51,7 @@ def _flat_components(node: Any) -> Any:
             return {"tuple": _flat_components(items)}
         case {"kind": kind, "settings": settings, "learned": learned}:
             fields = {key: _flat_components(item) for key, item in (settings | learned).items()}
+            fields |= {"objective_": {"kind": "rmse"}} if kind in ("mean", "greedy") else {}
             return {"kind" if kind in _BUILT_IN_1.split() else "own_kind": kind} | fields
     return node
 

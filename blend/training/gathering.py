@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from base_models.core import UNKNOWN, Doubles, Forecast, Model, Pairs
+from base_models.core import UNKNOWN, Doubles, Forecast, Model, Pairs, Ratings
 from blend.ensemble.inputs import QueryLabels, build_inputs
 from blend.stackers import OutOfFold
-from blend.stackers.objective import SquaredError
+from blend.stackers.binary import LogLoss, is_binary
+from blend.stackers.metrics import OBJECTIVES
+from blend.stackers.objective import Objective
 from blend.training.jobs import Job, Result, Workload
 
 
@@ -17,9 +19,10 @@ def gather(
     models: Sequence[Model],
     results: Mapping[Job, Result],
     outside: Mapping[str, Callable[[Pairs], Doubles]],
+    objective: Objective,
 ) -> OutOfFold:
     """`outside` has a look-up by user and item for each column of another tool's out-of-fold predictions."""
-    ratings, objective, parts = workload.ratings, SquaredError(), []
+    ratings, parts = workload.ratings, []
     for number, fold in enumerate(workload.folds):
         rows, queries = fold.queries(ratings)
         described, rated = results[Job(meta_features, number)], ratings.pairs.take(rows)
@@ -44,3 +47,13 @@ def gather(
         unfair = bool(outside) or ratings.user_features is not None
         parts.append(part.take(queries.users != UNKNOWN) if unfair else part)
     return OutOfFold.concatenate(parts)
+
+
+def objective_of(metric: str | None, ratings: Ratings) -> Objective:
+    """The objective of a blend of these raw ratings."""
+    values = ratings.values[:: len(ratings) // 1_000_000 + 1].astype(np.float64)
+    kind = OBJECTIVES[metric or ("logloss" if is_binary(ratings.values) else "rmse")]
+    if issubclass(kind, LogLoss):
+        # The models fit squared error, so a prediction near or past an end only means "rarely".
+        return kind(floor=float(min(values.mean(), 1 - values.mean())) / 25 or 1e-6)
+    return kind.of(values, np.full((len(values), 1), np.median(values)))

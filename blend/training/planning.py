@@ -8,6 +8,8 @@ from typing import Any, Literal, get_args
 from base_models import Ranker
 from base_models.core import BlendError, Model, kinds_of, named, unknown_name
 from blend.stackers import ListStacker, Stacker, as_stacker
+from blend.stackers.binary import LogLoss, require_two_classes
+from blend.stackers.metrics import OBJECTIVES, Metric, require_metric
 from blend.storage.atomic import PathLike
 from blend.tables import RatingTable, Source
 from blend.training.budget import total_memory, training_memory, training_seconds
@@ -30,6 +32,7 @@ class Request:
     validation: Scheme | None = None
     _: KW_ONLY
     task: Task | None = None
+    metric: Metric | None = None
     rankers: Sequence[Ranker] | None = None
     recipe: Recipe | Mapping[str, Any] | PathLike | None = None
     like: Source | None = None
@@ -39,6 +42,7 @@ class Request:
 def check_request(request: Request) -> None:
     """Refuse a slip before the data is read."""
     find_recipe(request.recipe)
+    require_metric(request.metric)
     Recipe(
         models=list(request.models or []), rankers=list(request.rankers or []), validation=request.validation
     )
@@ -94,7 +98,9 @@ def plan(request: Request, table: RatingTable, deadline: float | None = None) ->
     changes["validation"] = request.validation or recipe.validation or default_scheme(rows)
     if request.like is not None:
         changes["validation"] = scheme_like(rows, read_queries(request.like, table))
-    return recipe.unfitted(**changes).named_apart()
+    recipe = recipe.unfitted(metric=request.metric or recipe.metric, **changes)
+    _check_metric(recipe, table)
+    return recipe.named_apart()
 
 
 def preset_of(request: Request) -> str | None:
@@ -114,6 +120,13 @@ def estimate(recipe: Recipe, table: RatingTable) -> tuple[float, float, float]:
             max(memory, list_memory(recipe, table.events)),
         )
     return seconds, memory, total_memory(len(table.ratings) + len(table.events or ()), memory)
+
+
+def _check_metric(recipe: Recipe, table: RatingTable) -> None:
+    if recipe.metric not in (None, "rmse") and not (recipe.models and recipe.stacker):
+        raise BlendError(f"--metric {recipe.metric} is for a stacker of ratings, and this blend has none.")
+    if recipe.metric and issubclass(OBJECTIVES[recipe.metric], LogLoss):
+        require_two_classes(table.ratings.values, recipe.metric)
 
 
 def _names_list_stacker(request: Request) -> bool:

@@ -7,7 +7,7 @@ from blend.stackers import OutOfFold, Single
 from blend.stackers.ablation import Ablation
 from blend.stackers.routed import NEWCOMER_ROUTES, plan_routes
 
-_NEGLIGIBLE = 5e-5  # As a share of RMSE.
+_NEGLIGIBLE = 5e-5  # As a share of the error.
 
 
 def prune(oof: OutOfFold, droppable: Iterable[str], fallbacks: list[str]) -> OutOfFold:
@@ -18,7 +18,7 @@ def prune(oof: OutOfFold, droppable: Iterable[str], fallbacks: list[str]) -> Out
     candidates = set(droppable) - {Single(among=fallbacks).fit(oof.take(oof.probe)).chosen_}
 
     def errors(models: set[str]) -> list[float]:
-        return [ablation.rmse(models, features=features) for ablation, features in ridges]
+        return [ablation.error(models, features=features) for ablation, features in ridges]
 
     while candidates:
         present = errors(kept)

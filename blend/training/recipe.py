@@ -12,6 +12,7 @@ from pydantic import Field, InstanceOf, PositiveInt
 from base_models.core import BlendError, Component, Model, Ranker, Ratings, State, flatten, restore
 from blend.ensemble.meta_features import MetaFeatures
 from blend.stackers import Auto, LambdaRank, ListNet, ListStacker, Softmax, Stacker
+from blend.stackers.metrics import Metric
 from blend.storage.atomic import PathLike, replacing
 from blend.training.folds import Fold, Scheme, default_scheme, make_folds
 
@@ -22,6 +23,8 @@ class Recipe(Component):
     Args:
         models: Most useful first, since a time limit drops them from the end. By default, those of "default".
         stacker: None fits each model once, with no folds, and predicts their mean.
+        metric: What the stacker is fitted to and judged by: "rmse", "mae", "logloss" or "auc". By default
+            "logloss" for ratings of 0 and 1, and otherwise "rmse".
         meta_features: What describes each query to the stacker.
         rankers: What a blend of lists draws its candidates from. By default, those that suit the data.
         list_stackers: What may order the candidates. The best of them and of the rankers is served.
@@ -37,6 +40,7 @@ class Recipe(Component):
 
     models: list[InstanceOf[Model]] = Field(default_factory=list)
     stacker: InstanceOf[Stacker] | None = Field(default_factory=Auto)
+    metric: Metric | None = None
     meta_features: InstanceOf[MetaFeatures] = Field(default_factory=MetaFeatures)
     rankers: list[InstanceOf[Ranker]] = Field(default_factory=list)
     list_stackers: list[InstanceOf[ListStacker]] = Field(

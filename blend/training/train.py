@@ -18,7 +18,7 @@ from blend.stackers.leaderboard import as_leaderboard, build_leaderboard
 from blend.stackers.objective import SquaredError
 from blend.training.budget import fit_seconds, stacking_seconds
 from blend.training.dispatch import Dispatcher
-from blend.training.gathering import gather
+from blend.training.gathering import gather, objective_of
 from blend.training.jobs import Job, Result, fitted_model, seconds_by_model
 from blend.training.pruning import prune
 from blend.training.recipe import Recipe
@@ -55,7 +55,10 @@ def train_ratings(
             del needed
             ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features)
             ensemble = ensemble.unfitted(
-                stacker=stacker, intervals=intervals, outside_names=list(outside.look_ups)
+                objective=oof.objective,
+                stacker=stacker,
+                intervals=intervals,
+                outside_names=list(outside.look_ups),
             )
             leaderboard = build_leaderboard(
                 oof, routes, ensemble.model_names, scale.clip, seconds + refit_seconds
@@ -92,7 +95,8 @@ def _predict_held_out(
     else:
         results = _run_folds_until(deadline, dispatcher, recipe)
     models = [model for model in recipe.models if Job(model, 0) in results]
-    oof = gather(workload, recipe.meta_features, models, results, outside.look_ups)
+    objective = objective_of(recipe.metric, workload.ratings)
+    oof = gather(workload, recipe.meta_features, models, results, outside.look_ups, objective)
     outside.audit(oof)
     return oof, seconds_by_model(results)
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from base_models.core import BlendError, DivergedError, Doubles, Model, unknown_name
 from blend.stackers import Linear, Mean, OutOfFold, Stacker
-from blend.stackers.objective import gain_in_standard_errors
+from blend.stackers.objective import SquaredError, gain_in_standard_errors
 from blend.stackers.stacker import cross_validate
 from blend.training.dispatch import Dispatcher
 from blend.training.gathering import gather
@@ -157,7 +157,7 @@ class _Study:
         """The blend's losses with `model` in its namesake's place, and their rows."""
         models = list((self.models | {model.label: model}).values())
         workload = self._dispatcher.workload
-        oof = gather(workload, self._meta_features, models, self._results | results, {})
+        oof = gather(workload, self._meta_features, models, self._results | results, {}, SquaredError())
         probe = oof.take(oof.probe)
         rows, predictions = cross_validate([self._judge], probe, workload.seed)
         return (judged := probe.take(rows)).losses(predictions[self._judge.label]), judged

@@ -58,7 +58,7 @@ def list_columns(artifact: Artifact, lists: Lists) -> list[pl.Series]:
     """`item`, `rank`, any `prediction`, `score`, any `title`, and any `why` with its `why_titles`."""
     columns: dict[str, Any] = {"item": artifact.items.decode(lists.items), "rank": lists.ranks}
     if lists.predictions is not None:
-        columns["prediction"] = artifact.ensemble.scale.clip(lists.predictions)
+        columns["prediction"] = artifact.ensemble.finish(lists.predictions)
     columns["score"] = lists.scores
     if artifact.item_titles:
         columns["title"] = artifact.titles(lists.items)
