@@ -23,11 +23,11 @@ def shuffled_columns(predictions: Doubles, targets: Doubles, suspects: Sequence[
 
 def shuffled_in_test(held: Doubles, test: Doubles, suspects: Sequence[int]) -> Iterator[int]:
     """Columns that follow the other columns out of fold, and not in the test."""
-    for column in suspects if held.shape[1] > 1 and len(test) >= MIN_ROWS else ():
-        before, after = (
-            _correlation(each[:, column], np.median(np.delete(each[:2000], column, axis=1), axis=1))
-            for each in (held[:2000], test[:2000])
-        )
+    if held.shape[1] < 2 or len(test) < MIN_ROWS:
+        return
+    sides = [(each[:2000], each[:2000].sum(axis=1)) for each in (held, test)]
+    for column in suspects:
+        before, after = (_correlation(each[:, column], total - each[:, column]) for each, total in sides)
         if after < before / 3 and before - after > 2 * Z_SCORE / np.sqrt(min(len(test), len(held), 2000)):
             yield column
 

@@ -11,7 +11,8 @@ from blend.stackers.out_of_fold import OutOfFold
 Design = Callable[[Longs], Doubles]
 
 _MOST_STEPS = 15
-_CHOOSING_STEPS = 6  # Then the penalty stays, or it could swing between two values.
+_CHOOSING_STEPS = 4  # From a rough start. Later the quadratic flatters the penalty that led to it.
+_PRIOR_ROWS = 5  # Without this much of a penalty, nearly dependent inputs get huge weights that cancel.
 _LEAST_GAIN = 1e-5
 
 
@@ -26,16 +27,21 @@ def fit_linear(
 ) -> Doubles:
     """[intercept, *weights] that minimise the surrogate loss of `offsets` + intercept + design @ weights.
 
-    The penalty is that of `ridge.solve`, and `reg=None` cross-validates it. The steps begin at `start`, or 0.
+    The penalty is that of `ridge.solve`, and `reg=None` cross-validates it. The steps begin at `start`.
+    With none, the result only corrects `offsets`, and so is known to be small.
     """
+    least = _PRIOR_ROWS / len(oof) if start is None else 0
     if oof.objective.is_quadratic:
-        return ridge.solve_cross_validated(moments_at(design, offsets, 0, oof, seed), reg, non_negative)
+        parts = moments_at(design, offsets, 0, oof, seed)
+        return ridge.solve(
+            parts.sum(axis=0), ridge.best_reg(parts, least) if reg is None else reg, non_negative
+        )
     coefficients = np.zeros(1 + design(np.arange(0)).shape[1]) if start is None else start
     fitted, chosen = _applied(coefficients, design, len(oof)), reg
     for step in range(_MOST_STEPS):
         parts = moments_at(design, offsets, fitted, oof, seed)
-        if chosen is None or (reg is None and step < _CHOOSING_STEPS):
-            chosen = ridge.best_reg(parts)
+        if chosen is None or (reg is None and start is not None and step < _CHOOSING_STEPS):
+            chosen = ridge.best_reg(parts, least)
         moment = parts.sum(axis=0)
         direction = ridge.solve(moment, chosen, non_negative) - coefficients
         change, penalties = _applied(direction, design, len(oof)), chosen * ridge.column_squares(moment)

@@ -132,7 +132,7 @@ class AbsoluteError(Objective, kind="mae"):
             return cls(smoothing=float(np.median(np.diff(levels))) / 2, levels=exact)
         sizes = np.abs(predictions[some] - targets[some, None])
         best = sizes[:, sizes.mean(axis=0).argmin()]
-        return cls(smoothing=float(max(np.median(best) / 4, best.mean() / 20)) or 1.0)
+        return cls(smoothing=float(max(np.median(best), best.mean() / 10)) or 1.0)
 
     def rounded(self, predictions: Doubles) -> Doubles:
         if not self.levels:

@@ -66,8 +66,8 @@ def cross_validated_error(parts: Doubles, reg: float) -> float:
     return sum(squared_error(part, solve(total - part, reg)) for part in parts)
 
 
-def best_reg(parts: Doubles) -> float:
-    """The penalty that best predicts each part from the rest. One decomposition of a part serves them all."""
+def best_reg(parts: Doubles, least: float = 0) -> float:
+    """The penalty that best predicts each part from the rest, of those from `least` up."""
     total, errors = parts.sum(axis=0), np.zeros(len(_REGS))
     for part in parts:
         means, norms, gram, towards = _standardised(total - part)
@@ -75,7 +75,7 @@ def best_reg(parts: Doubles) -> float:
         weights = (towards @ axes / (strengths.clip(0) + _REGS[:, None])) @ axes.T / norms
         residuals = np.column_stack([means[-1] - weights @ means[:-1], weights, -np.ones(len(_REGS))])
         errors += (residuals @ part * residuals).sum(axis=1)
-    return float(_REGS[errors.argmin()])
+    return float(_REGS[np.where(min(least, _REGS[-1]) <= _REGS, errors, np.inf).argmin()])
 
 
 def solve_cross_validated(parts: Doubles, reg: float | None = None, non_negative: bool = False) -> Doubles:
