@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from base_models.core import NO_TIME, Doubles, Forecast, Pairs, Ratings, even_blocks
+from base_models.core import NO_TIME, Doubles, Forecast, Pairs, Ratings, even_blocks, run_blocks
 from blend.ensemble.history import last_times
 from blend.ensemble.scale import Scale
 from blend.stackers.objective import Objective
@@ -64,6 +64,9 @@ def build_inputs(
 def as_matrix(columns: Sequence[Any], dtype: type[np.generic], n_rows: int = 0) -> NDArray[Any]:
     """Columns side by side in row-major order, filled in blocks that stay in the processor's cache."""
     matrix = np.empty((len(columns[0]) if columns else n_rows, len(columns)), dtype)
-    for start, stop in even_blocks(len(matrix) if columns else 0, 4096):
+
+    def fill(start: int, stop: int) -> None:
         matrix[start:stop] = np.array([column[start:stop] for column in columns]).T
+
+    run_blocks(fill, even_blocks(len(matrix) if columns else 0, 1000))
     return matrix

@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from operator import call
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from base_models.core import BlendError, Doubles, unknown_name
+from base_models.core import BlendError, Doubles, parallel_map, unknown_name
 from blend.tables import Source
 from blend.tables.chunk import Chunk
 from blend.tables.frames import to_series
@@ -167,7 +168,7 @@ def _read_predictions(source: Source, layout: Layout, role: str, title: str, num
     return PredictionFile(origin, title, folder, own, _one_class(columns, origin), whole)
 
 
-def _open(source: Source, layout: Layout, called: str) -> tuple[str, Chunk, Iterable[Chunk]]:
+def _open(source: Source, layout: Layout, called: str) -> tuple[str, Chunk, Iterator[Chunk]]:
     """What messages call the source: its path, or `called`. Then its first chunk, and all of them."""
     origin = str(source) if isinstance(source, str | os.PathLike) else called
     if origin.lower().endswith(".npy"):
@@ -253,24 +254,27 @@ def _may_predict(cells: pl.Series, target: str | None) -> bool:
 
 
 def _gather(
-    chunks: Iterable[Chunk], keys: list[str], names: list[str], origin: str
+    chunks: Iterator[Chunk], keys: list[str], names: list[str], origin: str
 ) -> tuple[pl.DataFrame, dict[str, Doubles]]:
     """Text takes several times the memory of numbers, so it is parsed a chunk at a time."""
-    key_parts, n_rows = [], 0
-    columns = {name: np.empty(0) for name in names}
-    for chunk in chunks:
+    key_parts, n_rows, columns = [], 0, np.empty((len(names), 0))
+
+    def store(chunk: Chunk) -> None:
+        nonlocal n_rows, columns
         key_parts.append(chunk.frame[keys])
         start, n_rows = n_rows, n_rows + len(chunk)
-        for cells in chunk.frame.select(names).cast(pl.Float64, strict=False):
-            name, values = cells.name, cells.to_numpy()
-            if len(columns[name]) < n_rows:  # Room for the whole file: growing many columns in turn is slow.
-                room = np.empty(int(1.25 * n_rows / max(chunk.progress, 1e-3)))
-                room[:start], columns[name] = columns[name][:start], room
-            columns[name][start:n_rows] = (
-                values if np.isfinite(values).all() else _numbers(chunk, name, origin)
-            )
+        if columns.shape[1] < n_rows:  # Room for the whole file, since growing in steps is slow.
+            room = np.empty((len(names), int(1.25 * n_rows / max(chunk.progress, 1e-3))))
+            room[:, :start], columns = columns[:, :start], room
+        columns[:, start:n_rows] = values = chunk.frame[names].cast(pl.Float64, strict=False).to_numpy().T
+        for column in np.flatnonzero(~np.isfinite(values).all(axis=1)):
+            columns[column, start:n_rows] = _numbers(chunk, names[column], origin)
+
+    chunk: Chunk | None = next(chunks)
+    while chunk is not None:  # The next chunk is read while this one is parsed.
+        _, chunk = parallel_map(call, [partial(store, chunk), partial(next, chunks, None)])
     key_table = pl.concat(key_parts, how="vertical_relaxed", rechunk=True)
-    return key_table, {name: column[:n_rows] for name, column in columns.items()}
+    return key_table, dict(zip(names, columns[:, :n_rows], strict=True))
 
 
 def _numbers(chunk: Chunk, name: str, origin: str) -> Doubles:

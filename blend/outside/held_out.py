@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from base_models.core import BlendError, Codes, Doubles, Longs, parallel_map
+from base_models.core import BlendError, Codes, Doubles, parallel_map
 from blend.ensemble.inputs import as_matrix
 from blend.outside.audit import sample
 from blend.outside.derived import error_columns
@@ -78,13 +78,9 @@ def read_held_out(truth: Source, sources: Sources, layout: Layout) -> HeldOut:
         return columns_of(file, keys, rows, own)
 
     def whole(file: PredictionFile) -> list[Column] | PredictionFile:
-        return (
-            file
-            if file.keys and len(file) < len(keys) and file.columns
-            else joined(file)
-            if file.columns
-            else []
-        )
+        if not file.columns:
+            return []
+        return file if file.keys and len(file) < len(keys) else joined(file)
 
     read = parallel_map(lambda reader: whole(reader()), readers(sources, "oof", layout))
     parts = joined_parts([each for each in read if isinstance(each, PredictionFile)])
@@ -110,7 +106,7 @@ def read_held_out(truth: Source, sources: Sources, layout: Layout) -> HeldOut:
     )
 
 
-def _is_target(values: Doubles, rows: Longs, targets: Doubles) -> bool:
+def _is_target(values: Doubles, rows: Codes, targets: Doubles) -> bool:
     some = sample(len(rows))
     return is_copy(values[rows[some]], targets[some])
 

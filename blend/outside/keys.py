@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from base_models.core import BlendError, Codes, Longs
+from base_models.core import BlendError, Codes, Longs, kernel
 from blend.outside.files import PredictionFile
 from blend.tables import Vocabulary
 
@@ -30,7 +30,7 @@ class Keys:
             level, numbers = np.unique(numbers * len(vocabulary) + own, return_inverse=True)
             self._levels.append(level)
         _require_distinct(numbers, columns, origin)
-        self.order = np.argsort(numbers)
+        self.order = np.argsort(numbers).astype(np.int32)
         """The table's row of each key."""
         self.codes = [own[self.order] for own in codes]
         self._recent = columns, self.order
@@ -47,19 +47,15 @@ class Keys:
 
     def find(self, columns: Sequence[pl.Series]) -> Longs:
         """The number of each row's key, or -1."""
-        numbers = np.zeros(len(columns[0]), np.int64)
-        for vocabulary, level, own in zip(
-            self._vocabularies, self._levels, self.encode(columns), strict=True
-        ):
+        first, *others = self.encode(columns)
+        numbers = np.subtract(first, 1, dtype=np.int64)  # The first column's codes count from 1.
+        for vocabulary, level, own in zip(self._vocabularies[1:], self._levels[1:], others, strict=True):
             wanted = numbers * len(vocabulary) + own
-            if level is self._levels[0]:
-                numbers = wanted - 1  # The first column's codes are its numbers, less the unknown one.
-                continue
             places = pl.Series(level).search_sorted(pl.Series(wanted)).to_numpy().clip(max=len(level) - 1)
             numbers = np.where(level[places] == wanted, places.astype(np.int64), -1)
         return numbers
 
-    def rows_of(self, file: PredictionFile) -> Longs:
+    def rows_of(self, file: PredictionFile) -> Codes:
         """The row of each key in `file`. One with no key must have this table's rows, in their order."""
         if file.keys:
             return self.rows_in(file.keys, file.origin)
@@ -70,16 +66,15 @@ class Keys:
             )
         return self.order
 
-    def rows_in(self, columns: Sequence[pl.Series], origin: str) -> Longs:
+    def rows_in(self, columns: Sequence[pl.Series], origin: str) -> Codes:
         """The row of each key in another table, which must have each once. Its other rows are left out."""
         recent, rows = self._recent
         if all(a.dtype == b.dtype and a.equals(b) for a, b in zip(columns, recent, strict=True)):
             return rows
         numbers = self.find(columns)
-        _require_distinct(numbers, columns, origin)
-        rows = np.full(len(self) + 1, -1)
-        rows[numbers] = np.arange(len(numbers))
-        rows = rows[:-1]
+        rows, repeats = _rows_by_number(numbers, len(self))
+        if repeats:
+            _require_distinct(numbers, columns, origin)
         if len(missing := np.flatnonzero(rows < 0)):
             raise BlendError(
                 f"{origin} lacks {len(missing):,} of the {len(self):,} keys of {self.origin}, such as "
@@ -100,3 +95,14 @@ def _require_distinct(numbers: Longs, columns: Sequence[pl.Series], origin: str)
         raise BlendError(
             f"{origin} repeats {len(repeated):,} key(s), such as {example}. Keep one row for each."
         )
+
+
+@kernel
+def _rows_by_number(numbers: Longs, n_keys: int) -> tuple[Codes, bool]:
+    """The row at which each number stands, or -1, and whether any stands twice."""
+    rows, n_found = np.full(n_keys, -1, np.int32), 0
+    for row, number in enumerate(numbers):
+        if number >= 0:
+            rows[number] = row
+            n_found += 1
+    return rows, bool(n_found > np.count_nonzero(rows >= 0))

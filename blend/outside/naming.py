@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from base_models.core import BlendError, Doubles, Longs, parallel_map
+from base_models.core import BlendError, Codes, Doubles, parallel_map
 from blend.outside.files import PredictionFile, model_name, words
 from blend.outside.keys import Keys
 
@@ -36,10 +36,11 @@ class Pairing:
     notes: list[str] = field(default_factory=list)
 
 
-def columns_of(file: PredictionFile, keys: Keys, rows: Longs, skipped: Iterable[str] = ()) -> list[Column]:
+def columns_of(file: PredictionFile, keys: Keys, rows: Codes, skipped: Iterable[str] = ()) -> list[Column]:
     """The file's columns, sorted by key. Those `skipped` are left out, unless there is no other."""
     headers = [header for header in file.columns if header not in skipped] or list(file.columns)
     title, folder = model_name(file.title), model_name(file.folder)
+    in_order = np.array_equal(rows, np.arange(len(rows)))
 
     def column(header: str) -> Column:
         own = model_name(header)
@@ -51,7 +52,8 @@ def columns_of(file: PredictionFile, keys: Keys, rows: Longs, skipped: Iterable[
             names, place = [own, f"{title or folder}_{own}".strip("_")], f"{file.origin}, column {header!r},"
         names = [name for name in names if name] or [UNNAMED]
         values = file.columns[header]
-        values[: len(rows)] = values.take(rows)  # In place, so that the file is never in memory twice.
+        if not in_order:  # In place, so that the file is never in memory twice.
+            values[: len(rows)] = values.take(rows)
         return Column(
             place,
             names,

@@ -1,10 +1,8 @@
 """Test predictions: joined by key, and paired with the out-of-fold columns of the same models."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from tempfile import TemporaryFile
 
 import numpy as np
 
@@ -17,8 +15,6 @@ from blend.outside.keys import Keys
 from blend.outside.naming import Column, Pairing, columns_of, pair
 from blend.outside.shuffled import shuffled_in_test
 
-_CELLS_KEPT = 30_000_000
-
 
 @dataclass(frozen=True)
 class TestFiles:
@@ -27,22 +23,6 @@ class TestFiles:
 
     def matrix(self, names: Sequence[str], rows: slice) -> Doubles:
         return as_matrix([self.pairing.columns[name].values[rows] for name in names], np.float64)
-
-    @contextmanager
-    def spilled_to_disk(self) -> Iterator[None]:
-        """Keep large predictions on disk for a while, to leave the memory to the stackers."""
-        columns = self.pairing.columns.values()
-        if len(columns) * len(self.keys) <= _CELLS_KEPT:
-            yield
-            return
-        with TemporaryFile() as file:
-            for column in columns:
-                np.save(file, column.values)
-                column.values = np.empty(0)
-            yield
-            file.seek(0)
-            for column in columns:
-                column.values = np.load(file)
 
     def mispaired(
         self, names: Sequence[str], held: Doubles, test: Doubles, ids: Sequence[tuple[Codes, Codes]] = ()

@@ -1,7 +1,6 @@
 """Stacking other tools' prediction files, for a number or for two classes."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +26,7 @@ from blend.storage.atomic import PathLike
 from blend.tables import Source
 from blend.tables.writing import check_table_output, write_table
 
-_FLEXIBLE_CELLS = 10_000_000
+_FLEXIBLE_CELLS = 6_000_000
 _REFERENCE_ROWS = 5000
 
 
@@ -100,11 +99,10 @@ def stack(
 
         usable = (chosen or every_stacker(*rows.predictions.shape)).usable(notes.append)
         fitted, (low, high) = usable.unfitted(random_state=random_state), clip or _evident_bounds(rows)
-        with tests.spilled_to_disk() if tests else nullcontext():
-            validation = fitted.fit_and_validate(rows)
-            if oof_output is not None:
-                values = rows.predicted(fitted.out_of_fold(rows)).clip(low, high)
-                write_table(oof_output, pl.DataFrame([*keys.columns(), pl.Series("prediction", values)]))
+        validation = fitted.fit_and_validate(rows)
+        if oof_output is not None:
+            values = rows.predicted(fitted.out_of_fold(rows)).clip(low, high)
+            write_table(oof_output, pl.DataFrame([*keys.columns(), pl.Series("prediction", values)]))
         linear = _linear_part(fitted) or Linear(random_state=random_state).fit(rows)
         leaderboard = build_leaderboard(
             rows, {"main": validation}, names, lambda own: own.clip(low, high), {}
@@ -134,15 +132,16 @@ def stack(
 def every_stacker(n_rows: int, n_columns: int) -> stackers.Combined:
     """Their combination is more accurate than any choice of one, most of all on few rows.
 
-    On a large table the flexible stackers learn from a sample, which bounds their time and memory.
+    On a large table the flexible stackers learn from a sample, which bounds their time and memory, and are
+    kept only if they gain.
     """
-    share = _FLEXIBLE_CELLS / (n_rows * (n_columns + 30))
     flexible = [stackers.Binned(), stackers.FeatureWeighted(), stackers.GBDT(), stackers.Neural()]
-    sampled = [
-        stackers.Bagged(name=each.label, stacker=each, n_bags=1, share=min(share, 1)) for each in flexible
-    ]
-    simple = [Linear(), Linear(name="non_negative", non_negative=True), Greedy(), Single()]
-    return stackers.Combined(stackers=[*simple, *(sampled if share < 1 else flexible)])
+    if n_rows <= (most_rows := _FLEXIBLE_CELLS // (n_columns + 30)):
+        simple = [Linear(), Linear(name="non_negative", non_negative=True), Greedy(), Single()]
+        return stackers.Combined(stackers=[*simple, *flexible])
+    on_sample = stackers.Bagged(n_bags=1, share=1, most_rows=most_rows)
+    sampled = [on_sample.unfitted(name=each.label, stacker=each) for each in flexible]
+    return stackers.Auto(stackers=[Linear(), Greedy(), *sampled])
 
 
 def _names(given: str | Sequence[str]) -> list[str]:

@@ -17,11 +17,13 @@ class Bagged(Stacker, kind="bagged"):
     """The mean of `n_bags` fits of `stacker`, each with a new seed and `share` of the rows (Breiman, 1996).
 
     Rows are drawn without replacement, since a repeated row would mislead a stacker's early stopping.
+    `most_rows` caps each sample.
     """
 
     stacker: InstanceOf[Stacker] = Field(default_factory=Neural)
     n_bags: PositiveInt = 4
     share: Share = 0.9
+    most_rows: PositiveInt | None = None
 
     def usable(self, say: Callable[[str], None]) -> Self:
         return self.unfitted(stacker=self.stacker.usable(say))
@@ -33,7 +35,7 @@ class Bagged(Stacker, kind="bagged"):
         def fit_bag(bag: int) -> Stacker:
             seed = derive_seed(self.random_state, bag)
             rows = np.random.default_rng(seed).permutation(len(oof))[: max(1, round(self.share * len(oof)))]
-            return self.stacker.unfitted(random_state=seed).fit(oof.take(np.sort(rows)))
+            return self.stacker.unfitted(random_state=seed).fit(oof.take(np.sort(rows[: self.most_rows])))
 
         self.bags_ = parallel_map(fit_bag, range(self.n_bags))
 

@@ -11,6 +11,7 @@ from blend.stackers.out_of_fold import OutOfFold
 
 N_SPLITS = 5
 _ENOUGH_JUDGED_ROWS = 30_000
+_MOST_ROWS = 250_000
 
 
 class Split(NamedTuple):
@@ -19,9 +20,14 @@ class Split(NamedTuple):
 
 
 def make_splits(oof: OutOfFold, seed: int, every_row: bool = False) -> list[Split]:
-    """As many splits as it takes to judge enough rows, or `every_row`. No row is judged twice."""
+    """As many splits as it takes to judge enough rows, or `every_row`. No row is judged twice.
+
+    Of very many rows, a sample tells stackers apart as well as all would.
+    """
     splits: list[Split] = []
-    for candidate in _candidates(oof, seed):
+    sampled = every_row or np.random.default_rng(seed).random(len(oof)) * len(oof) < _MOST_ROWS
+    for fit, judged in _candidates(oof, seed):
+        candidate = Split(fit & sampled, judged & sampled)
         if candidate.fit.any() and candidate.judged.any():
             splits.append(candidate)
         if not every_row and sum(each.judged.sum() for each in splits) >= _ENOUGH_JUDGED_ROWS:

@@ -163,7 +163,7 @@ def _as_numbers(ids: pl.Series) -> NDArray[np.uint32] | None:
     if not (ids.dtype.is_integer() or ids.dtype == pl.String):
         return None
     numbers = ids.cast(pl.UInt32, strict=False)
-    if numbers.has_nulls() or (ids.dtype == pl.String and not ((ids >= "1") | (ids == "0")).all()):
+    if numbers.has_nulls() or (ids.dtype == pl.String and not (ids.filter(ids < "1") == "0").all()):
         return None
     return numbers.to_numpy()
 

@@ -58,17 +58,8 @@ def test_every_stacker_runs_and_no_order_changes_the_result():
     again = run(oof, dict(reversed(test.items())), shuffled(few, 1), stacker=None, n_jobs=1)
     assert again.predictions.equals(first.predictions)
     assert again.leaderboard.equals(first.leaderboard)
-    stackers = {
-        "linear",
-        "mean",
-        "greedy",
-        "binned",
-        "feature_weighted",
-        "gbdt",
-        "neural",
-        "bagged",
-        "combined",
-    }
+    simple = {"linear", "non_negative", "greedy", "single"}
+    stackers = simple | {"binned", "feature_weighted", "gbdt", "neural", "combined"}
     assert set(first.leaderboard.filter(role="stacker")["name"]) == stackers
 
 
@@ -81,9 +72,11 @@ def test_any_magnitude(unit, offset):
     )
 
 
-def test_large_test_files_wait_on_disk(monkeypatch):
-    monkeypatch.setattr("blend.outside.paired._CELLS_KEPT", 0)
-    assert run().predictions.equals(EXPECTED)
+def test_a_large_table_still_gains_from_a_flexible_stacker(monkeypatch):
+    monkeypatch.setattr("blend.outside.stacking._FLEXIBLE_CELLS", 33 * 2000)
+    monkeypatch.setattr("blend.stackers.splits._MOST_ROWS", 2500)
+    curved = TRUTH.with_columns(pl.col("y") + pl.Series(MODELS["a"][:N] ** 2))
+    assert run(stacker=None, truth=curved).describe()["stacker"] not in ("linear", "greedy")
 
 
 def test_only_an_end_where_targets_pile_up_is_clipped():

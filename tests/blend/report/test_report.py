@@ -43,7 +43,8 @@ def model():
 
 @pytest.fixture(scope="module")
 def gain(model):
-    return Gain.of(model.fitted)
+    fitted = model.fitted
+    return Gain.of(fitted.oof, fitted.validation, fitted.leaderboard, fitted.ensemble.scale.clip)
 
 
 def test_the_verdict_agrees_with_the_leaderboard(model, gain):

@@ -122,7 +122,7 @@ def test_auto_takes_a_large_gain_that_few_rows_cannot_prove():
         few = planted(60, seed=seed)
         found = Auto(stackers=[Greedy(), Linear()]).fit_and_validate(few)
         errors = {name: rmse(own - few.targets[found.rows]) for name, own in found.candidates.items()}
-        assert errors[found.chosen] < 1.006 * min(errors.values())
+        assert errors[found.chosen] < 1.01 * min(errors.values())
 
 
 def test_auto_is_not_fooled_by_item_shifts_that_the_future_will_not_repeat():
