@@ -79,6 +79,7 @@ def tasks(options):
     for name, build in builders(options.oof, options.splits).items():
         kept = options.keep and options.keep / f"{name}.npz"
         if kept and not kept.exists():
+            kept.parent.mkdir(exist_ok=True)
             np.savez(kept, *build())
         yield name, Task(*np.load(kept).values()) if kept else build()
 
