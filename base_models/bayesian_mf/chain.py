@@ -89,7 +89,7 @@ class Chain:
         if self.samples[0].is_full:
             truncate(*self.samples)
         for position, paths in enumerate(self.paths):
-            self.totals["paths", position] += paths.values
+            self.totals["paths", position] += paths.means
             self.totals["path variances", position] += paths.variances
         if self.probit:
             self.totals["cuts", 0] += self.probit.cuts

@@ -32,7 +32,7 @@ class Paths:
         gaps = np.where(np.diff(self.owners, prepend=-2) == 0, np.diff(self.slots, prepend=0), np.inf)
         self.links = np.exp(-gaps.astype(np.float32) / np.array(effect.memories, np.float32)[:, None])
         self.links[self.links < 1e-4] = 0
-        self.values = np.zeros_like(self.links)
+        self.values, self.means = np.zeros_like(self.links), np.zeros_like(self.links)
         self.variances = np.full(len(effect.memories), _USUAL_VARIANCE[effect.owner])
         self.node_blocks = balanced_blocks(self.starts)
         rows = ratings.by_user.starts
@@ -86,7 +86,7 @@ class Paths:
         sums = parts[0] if len(parts) == 1 else parts.sum(axis=0)
         sums[:, 0] = 0
         change = np.zeros(len(self.slots), np.float32)
-        state = self.starts, self.links, self.variances, sums, self.values, change
+        state = self.starts, self.links, self.variances, sums, self.values, self.means, change
         return sums, change, np.sum(run_blocks(_draw_paths, self.node_blocks, *state, jitter, seed), axis=0)
 
 
@@ -143,6 +143,7 @@ def _draw_paths(
     variances: Doubles,
     sums: Floats,
     paths: Floats,
+    smoothed: Floats,
     change: Floats,
     jitter: float,
     seed: int,
@@ -162,7 +163,7 @@ def _draw_paths(
             spread = ahead / (one + ahead * weight)
             mean = link * mean + spread * (sums[0, node] + weight * (paths[p, node] - link * mean))
             means[j], spreads[j] = mean, spread
-        value = link = np.float32(0)
+        value = mean = link = np.float32(0)
         total, counter = 0.0, seed + p * paths.shape[1] + first
         for back in range(count):
             at = np.uint64(count - 1 - back)
@@ -171,6 +172,7 @@ def _draw_paths(
             share = spreads[at] / (link * link * spreads[at] + fresh)
             noise = np.float32(jitter) * np.sqrt(share * fresh) * gaussian(counter + back)
             later, value = value, means[at] + noise + link * share * (value - link * means[at])
+            smoothed[p, node] = mean = means[at] + link * share * (mean - link * means[at])
             total += (later - link * value) ** 2 / (one - link * link)
             step = value - paths[p, node]
             paths[p, node] = value
