@@ -1,8 +1,8 @@
 """`blend stack` on 100 generated columns of 1.4 million rows, the size of the Netflix probe."""
 
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-import tempfile
 from pathlib import Path
 
 import numpy as np

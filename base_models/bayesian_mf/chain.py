@@ -58,17 +58,17 @@ class Chain:
         self.n_kept = 0
 
     def sweep(self, number: int, warming_up: bool) -> None:
-        """Draw everything once, but what moves slowly or matters little only on every other sweep."""
+        """Draw the vectors and their priors. What moves slowly or matters little takes turns."""
         rows = self.residuals, self.noise.weights
         for side in 1, 0:
             others, precisions = self.vectors[1 - side].values, self.priors[side].precisions
             self.vectors[side].draw(others, precisions, *rows, new_seed(self.rng))
         parallel_map(lambda side: self.priors[side].draw(self.vectors[side], _OVERSHOOT * warming_up), (0, 1))
         for position, paths in enumerate(self.paths):
-            if paths.by_user or (position + number) % 2:
+            if (position + number) % (2 if paths.by_user else 4) == 0 or number == 0:
                 paths.draw(*rows, self.rng)
         if self.probit:
-            self.probit.draw(*rows, self.rng, move_cuts=warming_up or number % 2 == 0)
+            self.probit.draw(*rows, self.rng, move_cuts=warming_up or number % 4 == 0)
         self.noise.draw(number % 2, self.residuals, self.rng)
 
     def error(self) -> float:

@@ -1,6 +1,6 @@
 """`BayesianMF`: its settings and their defaults."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
@@ -18,6 +18,7 @@ from base_models.core.simd import padded
 from base_models.core.threads import even_blocks, run_blocks
 
 _MAX_WARM_UP = 20
+_FEWEST_SWEEPS = 12
 _RATINGS_FOR_CUT_POINTS = 20
 _MAX_BINNING_LOSS = 0.01
 
@@ -83,6 +84,10 @@ class BayesianMF(Model):
         is_rich = len(ratings) >= max(250_000, 20 * n_rated)
         n_epochs = int(np.clip(200 * (1e6 / (len(ratings) + 10 * n_rated)) ** 0.4, 30, 400))
         return self.n_factors or (30 if is_rich else 14), self.n_epochs or n_epochs
+
+    def abridged(self, share: float, ratings: Ratings) -> Self:
+        n_epochs = self.size(ratings)[1]
+        return self.unfitted(n_epochs=max(round(share * n_epochs), min(n_epochs, _FEWEST_SWEEPS)))
 
     def is_ordinal(self, ratings: Ratings) -> bool:
         """Whether a fit on `ratings` would use the probit link."""

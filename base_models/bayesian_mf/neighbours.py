@@ -5,16 +5,17 @@ from numpy.typing import NDArray
 
 from base_models.bayesian_mf.sides import moments
 from base_models.bayesian_mf.time_axes import bisect
+from base_models.bayesian_mf.transpose import TILE, gather_tile
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
-from base_models.core.simd import dot, padded
+from base_models.core.simd import SIMD_WIDTH, load, padded, store, zeros
 
 Bytes = NDArray[np.int8]
 
 SIGNALS = "similar_residual", "closest_residual", "recent_residual", "similar_weight"
 _STEP = 1 / 32
-_MAX_RANK = 48
+_MAX_RANK = 32
 _SHRINKAGE_RATINGS = 10
 _MAX_COMPARED = 768
 _RECENT_SECONDS = 600
@@ -60,26 +61,48 @@ def _describe(
     signals: Floats,
 ) -> None:
     """Shrunk means of residuals, weighted by powers of the cosine. A long history is cut around the query."""
-    cosines, gaps = np.empty(_MAX_COMPARED, np.float32), np.empty(_MAX_COMPARED, np.float32)
-    errors = np.empty(_MAX_COMPARED, np.float32)
-    for row in range(len(users)):
-        low, high, item, time = starts[users[row]], starts[users[row] + 1], items[row], times[row]
+    longest = 0
+    for user in users:
+        longest = max(longest, starts[user + 1] - starts[user])
+    room = (longest // SIMD_WIDTH + 1 | 1) * SIMD_WIDTH
+    # A user's items are laid out by columns as they are needed, and serve all of that user's next queries.
+    by_column, laid_out_for = np.empty((vectors.shape[1], room), np.float32), np.full(room // SIMD_WIDTH, -1)
+    codes, ones = np.zeros(room, np.int32), np.ones((1, room), np.float32)
+    products, gaps = np.empty((1, room), np.float32), np.empty(_MAX_COMPARED, np.float32)
+    cosines, errors = np.empty(_MAX_COMPARED, np.float32), np.empty(_MAX_COMPARED, np.float32)
+    for row, user in enumerate(users):
+        start, high, item, time = starts[user], starts[user + 1], items[row], times[row]
+        low, own = start, vectors[item]
         if high - low > _MAX_COMPARED:
             middle = high if time == NO_TIME else bisect(rated_times, low, high, time)
             low = max(low, min(middle - _MAX_COMPARED // 2, high - _MAX_COMPARED))
-        first, count = np.uint64(low), np.uint64(min(high - low, _MAX_COMPARED))
-        view = np.uint64(time == NO_TIME)  # With no date, a neighbour's time effect is evidence too.
+        count = min(high - low, _MAX_COMPARED)
+        for at in range((low - start) // SIMD_WIDTH * SIMD_WIDTH, low - start + count, SIMD_WIDTH):
+            if laid_out_for[at // SIMD_WIDTH] != user:
+                laid_out_for[at // SIMD_WIDTH] = user
+                for j in range(at, min(at + SIMD_WIDTH, high - start)):
+                    codes[j] = rated[start + j]
+                for k in range(0, len(own), TILE):
+                    gather_tile(vectors, codes, ones, by_column, at, k)
+                    gather_tile(vectors, codes, ones, by_column, at + TILE, k)
+            a = b = c = d = zeros()
+            for k in range(0, len(own), 4):
+                a, b = a + own[k] * load(by_column, k, at), b + own[k + 1] * load(by_column, k + 1, at)
+                c, d = (
+                    c + own[k + 2] * load(by_column, k + 2, at),
+                    d + own[k + 3] * load(by_column, k + 3, at),
+                )
+            store(products, 0, at, a + b + (c + d))
+        near_items, near_times = rated[low : low + count], rated_times[low : low + count]
+        near_products, near_residuals = products[0, low - start :], residuals[low : low + count].reshape(-1)
+        view = int(time == NO_TIME)  # With no date, a neighbour's time effect is evidence too.
         for j in range(count):
-            other = rated[first + j]
-            cosines[j] = dot(vectors, item, vectors, other) * np.float32(other != item)
-            gaps[j] = abs(np.float64(rated_times[first + j]) - np.float64(time))
-            errors[j] = residuals[first + j, view]
+            cosines[j] = near_products[j] * np.float32(near_items[j] != item)
+            gaps[j] = abs(np.float64(near_times[j]) - np.float64(time))
+            errors[j] = near_residuals[2 * j + 1] if view else near_residuals[2 * j]
         similar = similar_weight = closest = closest_weight = recent = recent_weight = np.float32(0)
         for j in range(count):
-            residual, cosine = (
-                errors[j],
-                np.float32(0.5) * (cosines[j] + abs(cosines[j])),
-            )
+            residual, cosine = errors[j], np.float32(0.5) * (cosines[j] + abs(cosines[j]))
             fourth = cosine * cosine * cosine * cosine
             near = fourth * np.float32(_RECENT_SECONDS) / (np.float32(_RECENT_SECONDS) + gaps[j])
             similar, similar_weight = similar + fourth * cosine * residual, similar_weight + fourth * cosine

@@ -33,6 +33,7 @@ class Paths:
         self.links = np.exp(-gaps.astype(np.float32) / np.array(effect.memories, np.float32)[:, None])
         self.links[self.links < 1e-4] = 0
         self.values, self.means = np.zeros_like(self.links), np.zeros_like(self.links)
+        """`means` are each path's conditional mean when it was last drawn."""
         self.variances = np.full(len(effect.memories), _USUAL_VARIANCE[effect.owner])
         self.node_blocks = balanced_blocks(self.starts)
         rows = ratings.by_user.starts

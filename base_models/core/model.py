@@ -216,6 +216,18 @@ class Model(Component, kind="_Model"):
         """
         return None
 
+    def abridged(self, share: float, ratings: Ratings) -> Self:
+        """A quicker model to stand in for this one on a fold. Override it if less work only adds noise.
+
+        Args:
+            share: The share of the usual work to do.
+            ratings: The ratings that would be fitted.
+
+        Returns:
+            An unfitted model. By default, this one.
+        """
+        return self
+
     def cost(self, ratings: Ratings) -> Cost:
         """Estimate a fit, to plan for time limits and memory. Override it if the model is slow or large.
 

@@ -1,7 +1,7 @@
 """Item neighbourhoods that correct another model."""
 
 from dataclasses import field
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,6 +88,9 @@ class ResidualKNN(ItemKNN):
 
     def factors(self) -> tuple[Floats, Floats] | None:
         return self.base_.factors()
+
+    def abridged(self, share: float, ratings: Ratings) -> Self:
+        return self.unfitted(base=self.base.abridged(share, ratings))
 
     def cost(self, ratings: Ratings) -> Cost:
         base, own = self.base.cost(ratings), super().cost(ratings)

@@ -203,7 +203,11 @@ class Blend(Request, Estimator, Predictor):
                 table = with_implicit_feedback(table)
                 folds = recipe.folds(table.ratings, seed) if recipe.stacker else []
                 fitted = train_ratings(
-                    fitted, recipe, self._dispatcher(table, folds, runner), joined, deadline
+                    fitted,
+                    recipe,
+                    self._dispatcher(table, folds, runner, recipe.fold_effort),
+                    joined,
+                    deadline,
                 )
         self._fitted = fitted
         return self
@@ -226,8 +230,10 @@ class Blend(Request, Estimator, Predictor):
     def _cache(self, users: Vocabulary, wanted: bool = True) -> JobCache:
         return JobCache(max_bytes=None if self.cache and wanted else 0).for_users(users.texts)
 
-    def _dispatcher(self, table: RatingTable, folds: list[Fold], runner: Runner) -> Dispatcher:
-        workload = Workload(table.ratings, folds, int(self.random_state))
+    def _dispatcher(
+        self, table: RatingTable, folds: list[Fold], runner: Runner, fold_effort: float = 1
+    ) -> Dispatcher:
+        workload = Workload(table.ratings, folds, int(self.random_state), fold_effort)
         return Dispatcher(workload, runner, self._cache(table.users, bool(folds)), self._progress)
 
 

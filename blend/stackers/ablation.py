@@ -22,9 +22,12 @@ class Ablation:
     def __init__(self, oof: OutOfFold) -> None:
         self._oof, blend = oof, Linear(reg=_REG).fit(oof).predict(oof)
         centre = float(blend.mean())
+        # One stray value of a feature that hardly varies would swamp the error of its fold.
+        some = np.sort(oof.features[:: len(oof) // 5000 + 1], axis=0)
+        bounds = some[len(some) // 100], some[-1 - len(some) // 100]
 
         def design(rows: Longs) -> Doubles:
-            return np.hstack([oof.predictions[rows] - centre, oof.features[rows]])
+            return np.hstack([oof.predictions[rows] - centre, oof.features[rows].clip(*bounds)])
 
         self._parts = moments_at(design, np.full(len(oof), centre), blend - centre, oof, 0)
         residuals, curvatures = oof.quadratic(blend)

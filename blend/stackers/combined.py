@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, InstanceOf
+from pydantic import Field, InstanceOf, PositiveInt
 
 from base_models.core import BlendError, Doubles, derive_seed, group_folds, parallel_map
 from blend.stackers.gbdt import GBDT
@@ -12,6 +12,7 @@ from blend.stackers.linear import Linear
 from blend.stackers.neural import Neural
 from blend.stackers.objective import gain_in_standard_errors
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
+from blend.stackers.splits import JUDGED_ROWS
 from blend.stackers.stacker import CrossValidation, Stacker, cross_validate
 
 _COMBINED = "combined"
@@ -24,11 +25,18 @@ class Combined(Stacker, kind=_COMBINED):
     """A last linear blend of `stackers`, weighted on rows that they did not fit.
 
     The weights are non-negative and sum to 1, so the result lies between the members' predictions.
+
+    Args:
+        stackers: Simplest first.
+        judged_rows: Only as many of five splits are fitted as it takes to judge this many rows.
+        refit: If False, and one split is enough, trees and networks are kept as that split fitted them.
     """
 
     stackers: Annotated[list[InstanceOf[Stacker]], Field(min_length=1)] = Field(
         default_factory=lambda: [Linear(), GBDT(), Neural()]
     )
+    judged_rows: PositiveInt = JUDGED_ROWS
+    refit: bool = True
 
     def fit_and_validate(self, oof: OutOfFold) -> CrossValidation:
         self._remember_columns(oof)
@@ -38,7 +46,7 @@ class Combined(Stacker, kind=_COMBINED):
         labels = [member.label for member in members]
         if len({*labels, _COMBINED}) <= len(labels):
             raise BlendError(f"Stackers need distinct names, other than {_COMBINED!r}: {', '.join(labels)}.")
-        rows, predictions = cross_validate(members, oof, self.random_state)
+        rows, predictions, fits = cross_validate(members, oof, self.random_state, self.judged_rows)
         judged = oof.take(rows)
         columns = np.column_stack(list(predictions.values()))
         middle = np.median(columns, axis=1)
@@ -56,8 +64,13 @@ class Combined(Stacker, kind=_COMBINED):
         if np.count_nonzero(weights) == 1:
             self.chosen_ = labels[weights.argmax()]
         self.weights_ = weights[weights > 0].astype(np.float64)
-        needed = [member for member, weight in zip(members, weights, strict=True) if weight]
-        self.members_ = parallel_map(lambda member: member.fit(oof), needed[::-1])[::-1]
+
+        def kept(position: int) -> Stacker:
+            member, (fitted, *others) = members[position], fits[position]
+            as_it_is = not (self.refit or others) and isinstance(member, GBDT | Neural)
+            return fitted if as_it_is else member.fit(oof)
+
+        self.members_ = parallel_map(kept, np.flatnonzero(weights)[::-1].tolist())[::-1]
         return CrossValidation(rows, predictions, self.chosen_, predictions[self.chosen_])
 
     def out_of_fold(self, oof: OutOfFold) -> Doubles:

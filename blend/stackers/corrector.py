@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.core import Doubles, Floats, Longs
+from base_models.core import Doubles, Floats, Longs, kernel
 from blend.stackers.linear import Linear
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker
@@ -27,34 +27,32 @@ class Corrector(Stacker, kind="_Corrector"):
         if not self.spread_:
             return
         self.centre_ = float(blend.mean())
-        raw = self._raw_inputs(oof, blend)
-        sample = raw[:: len(raw) // 20_000 + 1]
+        some = slice(None, None, len(oof) // 10_000 + 1)
+        sample = np.hstack([self._of_models(oof.take(some), blend[some]), oof.features[some]])
         self.low_, self.high_ = np.quantile(sample, [0.0005, 0.9995], axis=0).astype(np.float32)
-        self.varied_ = np.flatnonzero((self.high_ - self.low_ > 1e-5) | (np.arange(raw.shape[1]) == 0))
+        self.varied_ = np.flatnonzero((self.high_ - self.low_ > 1e-5) | (np.arange(sample.shape[1]) == 0))
         sample = np.clip(sample, self.low_, self.high_)[:, self.varied_]
         self.means_, self.deviations_ = sample.mean(axis=0), sample.std(axis=0) + np.float32(1e-6)
-        self._fit_correction(self._standardised(raw), blend, oof)
+        self._fit_correction(self._inputs(oof, blend), blend, oof)
 
     def _predict(self, queries: StackerInputs) -> Doubles:
         blend = self.linear_.predict(queries)
         if not self.spread_:
             return blend
-        return blend + self.spread_ * self._correction(self._standardised(self._raw_inputs(queries, blend)))
+        return blend + self.spread_ * self._correction(self._inputs(queries, blend))
 
     def _input_names(self) -> list[str]:
         names = ["blend", *self.model_names_, *self.feature_names_]
         return [names[column] for column in self.varied_]
 
-    def _raw_inputs(self, queries: StackerInputs, blend: Doubles) -> Floats:
-        blend = blend[:, None]
-        columns = (blend - self.centre_) / self.spread_, (queries.predictions - blend) / self.spread_
-        return np.concatenate([*columns, queries.features], axis=1, dtype=np.float32)
+    def _of_models(self, queries: StackerInputs, blend: Doubles) -> Floats:
+        columns = blend[:, None] - self.centre_, queries.predictions - blend[:, None]
+        return (np.hstack(columns) / self.spread_).astype(np.float32)
 
-    def _standardised(self, raw: Floats) -> Floats:
-        inputs: Floats = np.clip(raw, self.low_, self.high_, out=raw).take(self.varied_, axis=1)
-        inputs -= self.means_
-        inputs /= self.deviations_
-        return inputs
+    def _inputs(self, queries: StackerInputs, blend: Doubles) -> Floats:
+        varied, features = self.varied_, np.ascontiguousarray(queries.features, np.float32)
+        scales = np.array([self.low_[varied], self.high_[varied], self.means_, 1 / self.deviations_])
+        return _standardised(np.ascontiguousarray(self._of_models(queries, blend)), features, varied, scales)
 
     def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         """Learn what to add to `blend`, in units of `spread_`."""
@@ -86,3 +84,23 @@ class Leftover:
         residuals, curvatures = self._objective.quadratic(linked, self._targets[rows])
         curvatures = np.ones(len(linked)) if curvatures is None else curvatures / self._typical
         return curvatures * residuals / self._spread, curvatures
+
+
+@kernel
+def _standardised(left: Floats, right: Floats, columns: Longs, scales: Floats) -> Floats:
+    """Some `columns` of two matrices side by side. `scales` has rows of lows, highs, means and factors."""
+    inputs, n_left = np.empty((len(left), len(columns)), np.float32), left.shape[1]
+    lows, highs, means, factors = scales[0], scales[1], scales[2], scales[3]
+    n_from_left = 0
+    for column in columns:
+        n_from_left += column < n_left
+    for row in range(len(left)):
+        own = inputs[row]
+        for k in range(n_from_left):
+            own[k] = left[row, np.uint64(columns[k])]
+        for k in range(np.uint64(n_from_left), np.uint64(len(columns))):
+            own[k] = right[row, np.uint64(columns[k] - n_left)]
+        for k in range(len(own)):
+            value = own[k] if own[k] > lows[k] else lows[k]
+            own[k] = ((value if value < highs[k] else highs[k]) - means[k]) * factors[k]
+    return inputs

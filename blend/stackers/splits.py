@@ -10,7 +10,7 @@ from base_models.core import Mask, group_folds
 from blend.stackers.out_of_fold import OutOfFold
 
 N_SPLITS = 5
-_ENOUGH_JUDGED_ROWS = 30_000
+JUDGED_ROWS = 30_000
 _MOST_ROWS = 250_000
 
 
@@ -19,18 +19,18 @@ class Split(NamedTuple):
     judged: Mask
 
 
-def make_splits(oof: OutOfFold, seed: int, every_row: bool = False) -> list[Split]:
-    """As many splits as it takes to judge enough rows, or `every_row`. No row is judged twice.
+def make_splits(oof: OutOfFold, seed: int, judged_rows: int | None = JUDGED_ROWS) -> list[Split]:
+    """As many splits as it takes to judge `judged_rows`, or with None every row. No row is judged twice.
 
     Of very many rows, a sample tells stackers apart as well as all would.
     """
     splits: list[Split] = []
-    sampled = every_row or np.random.default_rng(seed).random(len(oof)) * len(oof) < _MOST_ROWS
+    sampled = not judged_rows or np.random.default_rng(seed).random(len(oof)) * len(oof) < _MOST_ROWS
     for fit, judged in _candidates(oof, seed):
         candidate = Split(fit & sampled, judged & sampled)
         if candidate.fit.any() and candidate.judged.any():
             splits.append(candidate)
-        if not every_row and sum(each.judged.sum() for each in splits) >= _ENOUGH_JUDGED_ROWS:
+        if judged_rows and sum(each.judged.sum() for each in splits) >= judged_rows:
             break
     everything = np.ones(len(oof), bool)
     return splits or [Split(everything, everything)]
@@ -38,7 +38,7 @@ def make_splits(oof: OutOfFold, seed: int, every_row: bool = False) -> list[Spli
 
 def rows_fitted(n_rows: int) -> int:
     """About how many rows the splits and the last fit go through in all."""
-    return n_rows + min(4 * n_rows, max(4 * _ENOUGH_JUDGED_ROWS, 4 * n_rows // 5))
+    return n_rows + min(4 * n_rows, max(4 * JUDGED_ROWS, 4 * n_rows // 5))
 
 
 def _candidates(oof: OutOfFold, seed: int) -> Iterator[Split]:

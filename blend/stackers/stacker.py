@@ -7,7 +7,7 @@ import numpy as np
 
 from base_models.core import BlendError, Component, Doubles, Longs, parallel_map, serial_blas
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
-from blend.stackers.splits import make_splits
+from blend.stackers.splits import JUDGED_ROWS, make_splits
 
 
 class CrossValidation(NamedTuple):
@@ -49,13 +49,13 @@ class Stacker(Component, kind="_Stacker"):
 
     def fit_and_validate(self, oof: OutOfFold) -> CrossValidation:
         """Fit on all of `oof`, and return how copies predicted the parts that they left out."""
-        rows, candidates = cross_validate([self], oof, self.random_state)
+        rows, candidates, _ = cross_validate([self], oof, self.random_state)
         self.fit(oof)
         return CrossValidation(rows, candidates, self.label, candidates[self.label])
 
     def out_of_fold(self, oof: OutOfFold) -> Doubles:
         """For every row of `oof`, the prediction of a copy of this fitted stacker that left its group out."""
-        rows, candidates = cross_validate([self], oof, self.random_state, every_row=True)
+        rows, candidates, _ = cross_validate([self], oof, self.random_state, None)
         return candidates[self.label][np.argsort(rows)]
 
     def predict(self, inputs: StackerInputs) -> Doubles:
@@ -88,17 +88,20 @@ class Stacker(Component, kind="_Stacker"):
 
 
 def cross_validate(
-    stackers: Sequence[Stacker], oof: OutOfFold, seed: int, every_row: bool = False
-) -> tuple[Longs, dict[str, Doubles]]:
-    """The judged rows, and each stacker's predictions for them from fits that left them out."""
-    splits = make_splits(oof, seed, every_row)
+    stackers: Sequence[Stacker], oof: OutOfFold, seed: int, judged_rows: int | None = JUDGED_ROWS
+) -> tuple[Longs, dict[str, Doubles], list[list[Stacker]]]:
+    """The judged rows, each stacker's predictions for them from fits that left them out, and those fits."""
+    splits = make_splits(oof, seed, judged_rows)
 
-    def judge(task: tuple[Stacker, int]) -> Doubles:
-        stacker, (fit, judged) = task[0], splits[task[1]]
-        return stacker.unfitted().fit(oof.take(fit)).predict(oof.take(judged))
+    def judge(task: tuple[Stacker, int]) -> tuple[Stacker, Doubles]:
+        fit, judged = splits[task[1]]
+        fitted = task[0].unfitted().fit(oof.take(fit))
+        return fitted, fitted.predict(oof.take(judged))
 
     # Stackers are listed simplest first, so the slow ones start first.
     tasks = [(stacker, number) for stacker in reversed(stackers) for number in range(len(splits))]
     parts = dict(zip(tasks, parallel_map(judge, tasks), strict=True))
+    found = {each.label: [parts[each, number] for number in range(len(splits))] for each in stackers}
     rows = np.concatenate([np.flatnonzero(each.judged) for each in splits])
-    return rows, {s.label: np.concatenate([parts[s, n] for n in range(len(splits))]) for s in stackers}
+    predictions = {label: np.concatenate([values for _, values in own]) for label, own in found.items()}
+    return rows, predictions, [[fitted for fitted, _ in own] for own in found.values()]

@@ -3,8 +3,7 @@
 import numpy as np
 from pydantic import PositiveInt
 
-from base_models.core import Doubles, Floats, Longs, unknown_name
-from blend.stackers import ridge
+from base_models.core import Doubles, Floats, Longs, kernel, unknown_name
 from blend.stackers.corrector import Corrector, Leftover
 from blend.stackers.newton import fit_linear
 from blend.stackers.out_of_fold import OutOfFold
@@ -82,4 +81,21 @@ class FeatureWeighted(_Varying, kind="feature_weighted"):
         )
 
     def _correction(self, inputs: Floats) -> Doubles:
-        return ridge.apply(self.coefficients_, self._design(inputs))
+        width, first = self._n_model_inputs(), 1 + inputs.shape[1]
+        of_models = self.coefficients_[first:].reshape(len(self.chosen_), width)
+        return _bilinear(inputs, self.coefficients_[:first], self.chosen_, of_models)
+
+
+@kernel
+def _bilinear(inputs: Floats, linear: Doubles, chosen: Longs, of_models: Doubles) -> Doubles:
+    """The same as a product with the design matrix, which is several times larger than the inputs."""
+    results, weights = np.empty(len(inputs)), linear[1:]
+    for row, own in enumerate(inputs):
+        total = linear[0]
+        for k in range(len(own)):
+            total += weights[k] * own[k]
+        for position, feature in enumerate(chosen):
+            for model in range(of_models.shape[1]):
+                total += of_models[position, model] * own[model] * own[feature]
+        results[row] = total
+    return results

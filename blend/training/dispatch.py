@@ -42,7 +42,8 @@ class Dispatcher:
     def _key(self, job: Job) -> str | None:
         if self.cache.enabled and (version := code_version(job.model)):
             with suppress(BlendError):  # Settings that cannot be saved cannot be compared either.
-                return fingerprint(self._split_keys[job.fold], job.model, self.workload.seed, version)
+                model = self.workload.to_fit(job)
+                return fingerprint(self._split_keys[job.fold], model, self.workload.seed, version)
         return None
 
     @cached_property

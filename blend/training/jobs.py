@@ -44,6 +44,7 @@ class Workload:
     ratings: Ratings
     folds: list[Fold]
     seed: int
+    fold_effort: float = 1.0
     _prepared: dict[int | None, tuple[Scale, Ratings]] = field(default_factory=dict)
     _events: dict[int, Events] = field(default_factory=dict)
 
@@ -71,8 +72,13 @@ class Workload:
                 self._events[fold] = events.subset(self.folds[fold].fit)
             return events if fold is None else self._events[fold]
 
+    def to_fit(self, job: Job) -> Model | Ranker:
+        if job.fold is None or self.fold_effort == 1 or isinstance(job.model, Ranker):
+            return job.model
+        return job.model.abridged(self.fold_effort, self.ratings)
+
     def cost(self, job: Job) -> Cost:
-        return job.model.cost(self.ratings)  # type: ignore[arg-type]  # Rankers come with events.
+        return self.to_fit(job).cost(self.ratings)  # type: ignore[arg-type]  # Rankers come with events.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_prepared": {}, "_events": {}}
@@ -87,7 +93,7 @@ def run_job(workload: Workload, job: Job) -> Result:
         return result | {"seconds": time.perf_counter() - started}
     scale, rows = workload.fitting_rows(job.fold)
     started = time.perf_counter()
-    model = job.model.unfitted(random_state=seed).fit(rows)
+    model = cast(Model, workload.to_fit(job)).unfitted(random_state=seed).fit(rows)
     if job.fold is None:
         result = _as_state(model, {"history": rows})
     else:

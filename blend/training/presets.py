@@ -20,7 +20,7 @@ from base_models import (
     UserKNN,
 )
 from blend.ensemble.meta_features import MetaFeatures
-from blend.stackers import GBDT, Auto, Bagged, Binned, FeatureWeighted, Greedy, Linear, Neural
+from blend.stackers import GBDT, Auto, Bagged, Binned, Combined, FeatureWeighted, Greedy, Linear, Neural
 from blend.training.recipe import Recipe
 
 _FAST_BAYESIAN_MOST_RATINGS = 3_000_000  # Beyond this, its memory is out of place in a quick recipe.
@@ -58,17 +58,12 @@ def medium(ratings: Ratings) -> Recipe:
 
 def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
-    bayesian = BayesianMF(n_epochs=_sweeps(ratings, 3 / 4))
-    rbm = [RBM()] if len(ratings) <= _RBM_MOST_RATINGS else []
-    models = [bayesian, *rbm, _temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF()]
-    if ratings.time_span and len(ratings) <= _UNDATED_MOST_RATINGS:
-        sweeps = _sweeps(ratings, 1 / 4)
-        models.append(BayesianMF(name="UndatedMF", use_time=False, n_epochs=sweeps, neighbour_weight=0))
-    return Recipe(
-        models=models,
-        stacker=Auto(stackers=[Greedy(), Linear(), FeatureWeighted(), Neural(), GBDT()]),
-        prune=True,
-    )
+    models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 0.6)), ItemKNN(), Baseline(), SVD()]
+    models += [RBM(n_epochs=6)] if len(ratings) <= _RBM_MOST_RATINGS else []
+    models += [TemporalMF(n_epochs=10), *_undated(ratings, 0.15)] if ratings.time_span else []
+    stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.12, feature_share=0.2)]
+    stacker = Combined(stackers=stackers, judged_rows=12_000, refit=False)
+    return Recipe(models=models, stacker=stacker, fold_effort=0.2, prune=True)
 
 
 def best(ratings: Ratings) -> Recipe:
@@ -80,7 +75,8 @@ def best(ratings: Ratings) -> Recipe:
     other = BayesianMF(link="linear" if usual.is_ordinal(ratings) else "probit", neighbour_weight=0)
     models = [
         BayesianMF(n_factors=n_factors, n_epochs=_sweeps(ratings, 1.5)),
-        *default(ratings).models[1:],
+        *([RBM()] if len(ratings) <= _RBM_MOST_RATINGS else []),
+        *(_temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF(), *_undated(ratings, 1 / 4)),
         ResidualKNN(base=other.unfitted(n_epochs=_sweeps(ratings, 1 / 2))),
         *(GlobalEffects(), NSVD(), UserKNN(), JointKNN()),
     ]
@@ -92,6 +88,14 @@ def best(ratings: Ratings) -> Recipe:
 def _sweeps(ratings: Ratings, share: float) -> int:
     """A share of the sweeps that `BayesianMF` would choose."""
     return max(12, round(share * BayesianMF().size(ratings)[1]))
+
+
+def _undated(ratings: Ratings, share: float) -> list[Model]:
+    if not ratings.time_span or len(ratings) > _UNDATED_MOST_RATINGS:
+        return []
+    return [
+        BayesianMF(name="UndatedMF", use_time=False, n_epochs=_sweeps(ratings, share), neighbour_weight=0)
+    ]
 
 
 def _temporal(ratings: Ratings, n_epochs: int = 20) -> Model:

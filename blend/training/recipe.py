@@ -32,6 +32,7 @@ class Recipe(Component):
             "random".
         n_folds: A fold holds out about one rating in this many.
         held_out_rows: Only as many folds are run as it takes to hold out about this many rows.
+        fold_effort: The share of its sweeps that a `BayesianMF` runs on a fold.
         prune: Drop the models that the stacker does not need.
 
     Raises:
@@ -49,6 +50,7 @@ class Recipe(Component):
     validation: Scheme | None = None
     n_folds: Annotated[int, Field(ge=2, le=100)] = 10
     held_out_rows: PositiveInt = 200_000
+    fold_effort: Annotated[float, Field(gt=0, le=1)] = 1.0
     prune: bool = False
 
     def folds(self, ratings: Ratings, seed: int) -> list[Fold]:

@@ -159,7 +159,7 @@ class _Study:
         workload = self._dispatcher.workload
         oof = gather(workload, self._meta_features, models, self._results | results, {}, SquaredError())
         probe = oof.take(oof.probe)
-        rows, predictions = cross_validate([self._judge], probe, workload.seed)
+        rows, predictions, _ = cross_validate([self._judge], probe, workload.seed)
         return (judged := probe.take(rows)).losses(predictions[self._judge.label]), judged
 
     def _record(self, label: str, settings: Settings, error: float) -> dict[str, Any]:

@@ -101,6 +101,6 @@ def test_mae_rounds_only_to_levels_that_the_targets_take():
 def test_no_group_is_both_fitted_and_judged(n_groups):
     oof = planted()
     oof = replace(oof, groups=oof.groups % n_groups)
-    splits = make_splits(oof, 0, every_row=True)
+    splits = make_splits(oof, 0, None)
     assert (sum(each.judged for each in splits) == 1).all()
     assert not any(set(oof.groups[fit]) & set(oof.groups[judged]) for fit, judged in splits)

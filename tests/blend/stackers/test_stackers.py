@@ -13,8 +13,8 @@ from base_models.core.state import flatten, restore
 from base_models.core.threads import thread_budget
 from blend.stackers import GBDT, Auto, Bagged, Binned, Combined, FeatureWeighted, Greedy, Linear, Mean, Neural
 from blend.stackers.gbdt import complete_trees, walk_trees
-from blend.stackers.neural import forward
 from blend.stackers.out_of_fold import Kind
+from blend.stackers.perceptron import forward
 from blend.stackers.splits import make_splits
 from blend.training.pruning import prune
 
