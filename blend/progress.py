@@ -65,7 +65,8 @@ class Progress:
             with self.stage(title) as stage:
                 yield lambda done: setattr(stage, "share", done / (total or 1))
             stage.share = 1
-            self.say(str(stage))
+            if time.monotonic() - stage.started >= 1:
+                self.say(str(stage))
             return
         from rich import console, progress
 

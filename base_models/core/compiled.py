@@ -18,7 +18,9 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(
+        nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options
+    )(function)
     # Where neither the package folder nor home is writable, each process compiles for itself.
     with suppress(RuntimeError, OSError):
         dispatcher._cache = KernelCache(function)  # What `enable_caching` does, with our class.

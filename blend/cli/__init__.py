@@ -1,5 +1,7 @@
 """The `blend` command. Each command imports the API only when it runs, so `--help` is instant."""
 
+import atexit
+import gc
 import sys
 
 from blend.cli import evaluating, serving, stacking, training, tuning
@@ -10,6 +12,9 @@ __all__ = ["app", "evaluating", "main", "serving", "stacking", "training", "tuni
 
 def main() -> None:
     """Exit with 0 when done, 1 when a gate fails, and 2 on bad input or usage."""
+    # Importing and compiling make millions of objects that live on, and collections only revisit them.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (ValueError, MemoryError) as error:

@@ -23,6 +23,7 @@ from blend.tables import Batch, Columns, RatingTable, Source, Vocabulary, check_
 
 _SAVED_AS_THEY_ARE: tuple[str, ...] = "ratings", "lists", "unrated", "list_validation", "item_titles"
 _SAVED_AS_THEY_ARE += "attribute_rules", "retired"
+_SAVED_FEATURES = "user_count", "item_count", "support"  # The others would be half of an artifact.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -176,7 +177,7 @@ class Artifact:
             "users": self.users.to_state(),
             "items": self.items.to_state(),
             "columns": asdict(self.columns),
-            "oof": self.oof and vars(self.oof),
+            "oof": self.oof and vars(self.oof.with_features(_SAVED_FEATURES)),
             "validation": self.validation and self.validation._asdict(),
         }
         shared = {"history": self.ratings.history} if self.ratings else {}

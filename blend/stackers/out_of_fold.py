@@ -95,15 +95,23 @@ class StackerInputs:
         models = [column for column, name in enumerate(self.model_names) if name in wanted]
         if len(models) == len(self.model_names):
             return self
-        features = [column for column, owner in enumerate(self.feature_owners) if owner in wanted]
+        owned = zip(self.feature_names, self.feature_owners, strict=True)
         return replace(
-            self,
+            self.with_features(name for name, owner in owned if owner in wanted),
             model_names=[self.model_names[column] for column in models],
             predictions=self.predictions.take(models, axis=1),
             covered=self.covered.take(models, axis=1),
-            feature_names=[self.feature_names[column] for column in features],
-            feature_owners=[self.feature_owners[column] for column in features],
-            features=self.features.take(features, axis=1),
+        )
+
+    def with_features(self, names: Iterable[str]) -> Self:
+        """The same rows with only those of their features."""
+        wanted = set(names)
+        kept = [column for column, name in enumerate(self.feature_names) if name in wanted]
+        return replace(
+            self,
+            feature_names=[self.feature_names[column] for column in kept],
+            feature_owners=[self.feature_owners[column] for column in kept],
+            features=self.features.take(kept, axis=1),
         )
 
     def _arrays(self) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from blend.training.recipe import Recipe
 
 _FAST_BAYESIAN_MOST_RATINGS = 3_000_000  # Beyond this, its memory is out of place in a quick recipe.
 _RBM_MOST_RATINGS = 10_000_000  # It fits on one thread.
-_UNDATED_MOST_RATINGS = 500_000  # With fewer, fitting time effects costs undated queries some accuracy.
+_FEW_RATINGS = 500_000  # With more that have dates, an RBM or a second, undated chain adds nothing.
 
 
 def quickest(ratings: Ratings) -> Recipe:
@@ -59,9 +59,12 @@ def medium(ratings: Ratings) -> Recipe:
 def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
     models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 0.6)), ItemKNN(), Baseline(), SVD()]
-    models += [RBM(n_epochs=6)] if len(ratings) <= _RBM_MOST_RATINGS else []
-    models += [TemporalMF(n_epochs=10), *_undated(ratings, 0.15)] if ratings.time_span else []
-    stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.12, feature_share=0.2)]
+    if len(ratings) <= (_FEW_RATINGS if ratings.time_span else _RBM_MOST_RATINGS):
+        models.append(RBM(n_epochs=6))
+    if ratings.time_span:
+        models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
+    trees = GBDT(learning_rate=0.12, feature_share=0.2)
+    stackers = [Linear(), FeatureWeighted(), Neural(n_epochs=7, learning_rate=0.003), trees]
     stacker = Combined(stackers=stackers, judged_rows=12_000, refit=False)
     return Recipe(models=models, stacker=stacker, fold_effort=0.2, prune=True)
 
@@ -91,7 +94,7 @@ def _sweeps(ratings: Ratings, share: float) -> int:
 
 
 def _undated(ratings: Ratings, share: float) -> list[Model]:
-    if not ratings.time_span or len(ratings) > _UNDATED_MOST_RATINGS:
+    if not ratings.time_span or len(ratings) > _FEW_RATINGS:
         return []
     return [
         BayesianMF(name="UndatedMF", use_time=False, n_epochs=_sweeps(ratings, share), neighbour_weight=0)
