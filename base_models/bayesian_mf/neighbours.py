@@ -9,7 +9,7 @@ from base_models.bayesian_mf.transpose import TILE, gather_tile
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
-from base_models.core.simd import SIMD_WIDTH, load, padded, store, zeros
+from base_models.core.simd import SIMD_WIDTH, load, padded, store, zero_rows, zeros
 
 Bytes = NDArray[np.int8]
 
@@ -44,7 +44,9 @@ def describe_neighbours(pairs: Pairs, history: Ratings, residuals: Bytes, item_d
     """A row for each of `SIGNALS`."""
     signals = np.empty((len(SIGNALS), len(pairs)), np.float32)
     rows = history.by_user.starts, history.items, history.times, residuals
-    _describe(pairs.users, pairs.items, pairs.times, *rows, item_directions, signals)
+    n_lines = history.user_counts[pairs.users].max(initial=0) // SIMD_WIDTH + 1 | 1  # Odd, to spare the cache.
+    by_column = zero_rows(item_directions.shape[1], n_lines * SIMD_WIDTH)
+    _describe(pairs.users, pairs.items, pairs.times, *rows, item_directions, by_column, signals)
     return signals
 
 
@@ -58,15 +60,13 @@ def _describe(
     rated_times: Longs,
     residuals: Bytes,
     vectors: Floats,
+    by_column: Floats,
     signals: Floats,
 ) -> None:
     """Shrunk means of residuals, weighted by powers of the cosine. A long history is cut around the query."""
-    longest = 0
-    for user in users:
-        longest = max(longest, starts[user + 1] - starts[user])
-    room = (longest // SIMD_WIDTH + 1 | 1) * SIMD_WIDTH
+    room = by_column.shape[1]
     # A user's items are laid out by columns as they are needed, and serve all of that user's next queries.
-    by_column, laid_out_for = np.empty((vectors.shape[1], room), np.float32), np.full(room // SIMD_WIDTH, -1)
+    laid_out_for = np.full(room // SIMD_WIDTH, -1)
     codes, ones = np.zeros(room, np.int32), np.ones((1, room), np.float32)
     products, gaps = np.empty((1, room), np.float32), np.empty(_MAX_COMPARED, np.float32)
     cosines, errors = np.empty(_MAX_COMPARED, np.float32), np.empty(_MAX_COMPARED, np.float32)
@@ -101,7 +101,10 @@ def _describe(
             gaps[j] = abs(np.float64(near_times[j]) - np.float64(time))
             errors[j] = near_residuals[2 * j + 1] if view else near_residuals[2 * j]
         similar = similar_weight = closest = closest_weight = recent = recent_weight = np.float32(0)
-        for j in range(count):
+        whole = (count + 31) // 32 * 32  # Whole vectors leave no slow remainder.
+        for j in range(count, whole):
+            cosines[j] = gaps[j] = errors[j] = 0
+        for j in range(whole):
             residual, cosine = errors[j], np.float32(0.5) * (cosines[j] + abs(cosines[j]))
             fourth = cosine * cosine * cosine * cosine
             near = fourth * np.float32(_RECENT_SECONDS) / (np.float32(_RECENT_SECONDS) + gaps[j])

@@ -80,7 +80,9 @@ def closeness(gaps: Floats, n: int, rates: Floats, out: Floats) -> None:
 @inlined
 def _threshold(bits: Codes, n: int, k: int) -> int:
     """What k or more of the first n reach and at most k exceed. Positive floats sort as their bits."""
-    low, high = 0, 0x7F800000
+    low, high = 0x7F800000, 0
+    for position in range(n):
+        low, high = min(low, bits[position]), max(high, bits[position] + 1)
     while high - low > 1:
         middle, reached = np.int32((low + high) >> 1), np.int32(0)
         for position in range(n):

@@ -28,7 +28,7 @@ class Neural(Corrector, kind="neural"):
     hidden: tuple[PositiveInt, ...] = (64, 32)
     n_epochs: PositiveInt = 12
     learning_rate: PositiveFloat = 0.002
-    reg: NonNegativeFloat = 100.0
+    reg: NonNegativeFloat = 35.0
 
     def seconds(self, n_rows: int) -> float:
         return 0.5 + 2.5e-8 * self.n_epochs * sum(self.hidden) * n_rows

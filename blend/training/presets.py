@@ -58,15 +58,14 @@ def medium(ratings: Ratings) -> Recipe:
 
 def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
-    models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 0.6)), ItemKNN(), Baseline(), SVD()]
+    models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 0.65)), ItemKNN(), Baseline(), SVD()]
     if len(ratings) <= (_FEW_RATINGS if ratings.time_span else _RBM_MOST_RATINGS):
         models.append(RBM(n_epochs=6))
     if ratings.time_span:
         models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
-    trees = GBDT(learning_rate=0.12, feature_share=0.2)
-    stackers = [Linear(), FeatureWeighted(), Neural(n_epochs=7, learning_rate=0.003), trees]
+    stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.1, max_depth=4)]
     stacker = Combined(stackers=stackers, judged_rows=12_000, refit=False)
-    return Recipe(models=models, stacker=stacker, fold_effort=0.2, prune=True)
+    return Recipe(models=models, stacker=stacker, fold_effort=0.15, prune=True)
 
 
 def best(ratings: Ratings) -> Recipe:
@@ -83,9 +82,10 @@ def best(ratings: Ratings) -> Recipe:
         ResidualKNN(base=other.unfitted(n_epochs=_sweeps(ratings, 1 / 2))),
         *(GlobalEffects(), NSVD(), UserKNN(), JointKNN()),
     ]
-    trees = GBDT(n_trees=1000, learning_rate=0.02, feature_share=0.2)
-    stackers = [Greedy(), Linear(), Binned(), FeatureWeighted(), Bagged(stacker=Neural(), n_bags=3), trees]
-    return Recipe(models=models, stacker=Auto(stackers=stackers), held_out_rows=360_000, prune=True)
+    trees = GBDT(n_trees=600, learning_rate=0.04, max_depth=5, feature_share=0.2)
+    stackers = [Linear(), Binned(), FeatureWeighted(), Bagged(stacker=Neural(), n_bags=3), trees]
+    stacker = Combined(stackers=stackers, refit=False)
+    return Recipe(models=models, stacker=stacker, held_out_rows=300_000, fold_effort=0.12, prune=True)
 
 
 def _sweeps(ratings: Ratings, share: float) -> int:
