@@ -1,9 +1,10 @@
 """`BayesianMF`: its settings and their defaults."""
 
+import time
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from base_models.bayesian_mf.chain import Chain
 from base_models.bayesian_mf.effects import MAX_USER_NODES, plan_effects
@@ -19,6 +20,7 @@ from base_models.core.threads import even_blocks, run_blocks
 
 _MAX_WARM_UP = 20
 _FEWEST_SWEEPS = 12
+_SHARE_FOR_SWEEPS = 0.9  # Of a time limit. The rest is for averaging them.
 _RATINGS_FOR_CUT_POINTS = 20
 _MAX_BINNING_LOSS = 0.01
 
@@ -49,6 +51,8 @@ class BayesianMF(Model):
         use_time: Whether to fit the time effects.
         neighbour_weight: The weight of the user's mean residual on similar items. At 0, predicting is several
             times faster.
+        time_limit: Seconds after which the sweeps stop, though not before about twelve. The fitted model has
+            their number as `n_epochs` in its place.
         name, random_state: As in `Model`.
     """
 
@@ -57,6 +61,7 @@ class BayesianMF(Model):
     link: Literal["auto", "linear", "probit"] = "auto"
     use_time: bool = True
     neighbour_weight: NonNegativeFloat = 1.0
+    time_limit: PositiveFloat | None = None
 
     uses_attributes: ClassVar[bool] = True
     _per_user = ()
@@ -66,16 +71,23 @@ class BayesianMF(Model):
         self.posterior_.residuals_ = self.posterior_.residuals(ratings, ratings)
 
     def _sample(self, ratings: Ratings) -> Posterior:
-        n_factors, n_epochs = self.size(ratings)
+        started, (n_factors, n_epochs) = time.monotonic(), self.size(ratings)
         effects = plan_effects(ratings) if self.use_time else []
         chain = Chain(ratings, n_factors, self._edges(ratings), effects, self.random_state)
-        n_dropped = min(n_epochs // 4, _MAX_WARM_UP)
-        self.curve_ = np.empty(n_epochs)
+        n_dropped, curve = min(n_epochs // 4, _MAX_WARM_UP), []
         for epoch in range(n_epochs):
-            chain.sweep(epoch, warming_up=epoch < n_dropped)
-            self.curve_[epoch] = chain.error()
-            if epoch >= n_dropped:
+            spent = (time.monotonic() - started) / (self.time_limit or np.inf)
+            spent = min(spent, epoch / _FEWEST_SWEEPS)
+            if spent > _SHARE_FOR_SWEEPS and chain.n_kept:
+                break
+            warming_up = epoch < n_dropped and spent < _SHARE_FOR_SWEEPS / 3
+            chain.sweep(epoch, warming_up)
+            curve.append(chain.error())
+            if not warming_up:
                 chain.keep()
+        self.curve_ = np.array(curve)
+        if self.time_limit:
+            self.n_epochs, self.time_limit = len(curve), None
         return chain.finish()
 
     def size(self, ratings: Ratings) -> tuple[int, int]:
@@ -130,9 +142,9 @@ class BayesianMF(Model):
     def cost(self, ratings: Ratings) -> Cost:
         n_factors, n_epochs = self.size(ratings)
         width, n_codes = padded(n_factors + 2), ratings.n_users + ratings.n_items
-        row_seconds = (20 + 1.5 * width + 20 * (self.link != "linear")) * 1e-9
+        row_seconds = (15 + 1.4 * width + 15 * (self.link != "linear")) * 1e-9
         memory = 16.0 * len(ratings) + 80.0 * width * n_codes
         if self.use_time and ratings.time_span:
-            row_seconds += 35e-9
+            row_seconds += 25e-9
             memory += 20.0 * len(ratings) + 56.0 * min(2 * len(ratings) // 3, MAX_USER_NODES)
-        return Cost((n_epochs + 5) * (row_seconds * len(ratings) + 4e-8 * width * n_codes + 2e-3), memory)
+        return Cost((n_epochs + 8) * (row_seconds * len(ratings) + 4e-8 * width * n_codes + 2e-3), memory)

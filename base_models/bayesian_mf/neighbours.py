@@ -44,7 +44,8 @@ def describe_neighbours(pairs: Pairs, history: Ratings, residuals: Bytes, item_d
     """A row for each of `SIGNALS`."""
     signals = np.empty((len(SIGNALS), len(pairs)), np.float32)
     rows = history.by_user.starts, history.items, history.times, residuals
-    n_lines = history.user_counts[pairs.users].max(initial=0) // SIMD_WIDTH + 1 | 1  # Odd, to spare the cache.
+    # An odd number of cache lines spreads the rows over the cache.
+    n_lines = history.user_counts[pairs.users].max(initial=0) // SIMD_WIDTH + 1 | 1
     by_column = zero_rows(item_directions.shape[1], n_lines * SIMD_WIDTH)
     _describe(pairs.users, pairs.items, pairs.times, *rows, item_directions, by_column, signals)
     return signals

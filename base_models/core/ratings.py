@@ -80,7 +80,7 @@ class Ratings:
         values: Each row's rating, as float32.
         n_users, n_items: The numbers of codes, `UNKNOWN` included. A code may have no rating.
         user_features, item_features: Optional sparse matrices of attributes, with a row for each code.
-        unrated: An optional sparse matrix of users by items, which marks pairs that occurred with no rating.
+        unrated: An optional sparse matrix of users by items, which marks pairs that occurred, rated or not.
         whole: If these are an excerpt of a few users, all of the ratings. `item_counts` and `time_span` are
             then those of the whole.
     """

@@ -27,12 +27,12 @@ from blend.storage.cache import JobCache
 from blend.tables import Columns, RatingTable, Source, Vocabulary, read_ids, read_ratings
 from blend.tables.columns import AUTOMATIC
 from blend.tables.id_lists import Ids
-from blend.training.dataset import with_attributes, with_implicit_feedback
+from blend.training.dataset import with_attributes, with_implicit_feedback, with_pairs_to_score
 from blend.training.dispatch import Dispatcher
 from blend.training.folds import Fold
 from blend.training.jobs import Workload
 from blend.training.lists import train_lists
-from blend.training.planning import Request, asked_task, check_request, estimate, plan, preset_of
+from blend.training.planning import Request, asked_task, check_request, deadline_of, estimate, plan, preset_of
 from blend.training.train import train_ratings
 
 if TYPE_CHECKING:
@@ -98,6 +98,7 @@ class Blend(Request, Estimator, Predictor):
         item_features: Source | None = None,
         outside: Sequence[Source] = (),
         allow_suspect: bool = False,
+        to_score: Source | None = None,
     ) -> Self:
         """Train on the ratings or events in `X`, or on its pairs and the ratings `y`, and return this blend.
 
@@ -106,6 +107,7 @@ class Blend(Request, Estimator, Predictor):
             user_features, item_features: Tables of attributes, with the id first.
             outside: Out-of-fold predictions that join the models' own. They are audited first.
             allow_suspect: Go on in spite of what that audit finds.
+            to_score: Pairs that are known to have been rated, as in a contest. That they were is evidence.
         """
         deadline = None if self.time_limit is None else time.monotonic() + self.time_limit
         check_request(self)
@@ -113,6 +115,7 @@ class Blend(Request, Estimator, Predictor):
             raise BlendError(f"The seed is {self.random_state!r}. Give a whole number from 0.")
         with thread_budget(self.n_jobs), self._progress.stage("Reading"):
             table, described = with_attributes(self._read(X, columns, y=y), user_features, item_features)
+            table = table if to_score is None else with_pairs_to_score(table, to_score)
         return self._train(table, described, outside, allow_suspect, deadline)
 
     def check(self, X: Source, *, columns: Columns = AUTOMATIC) -> Check:
@@ -207,7 +210,7 @@ class Blend(Request, Estimator, Predictor):
                     recipe,
                     self._dispatcher(table, folds, runner, recipe.fold_effort),
                     joined,
-                    deadline,
+                    deadline_of(self, recipe, table, deadline),
                 )
         self._fitted = fitted
         return self

@@ -39,6 +39,9 @@ def train(
     like: Annotated[
         Path | None, Option(metavar="PAIRS", help="Choose the validation to suit these pairs.")
     ] = None,
+    to_score: Annotated[
+        Path | None, Option(metavar="PAIRS", help="Learn from the fact that these pairs were rated.")
+    ] = None,
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Train the best blend that fits.")
     ] = None,
@@ -51,14 +54,15 @@ def train(
     """Train a blend and save it as an artifact."""
     from blend.storage.artifact import check_artifact_target
 
-    inputs = [ratings, like, user_features, item_features, *(outside or [])]
+    inputs = [ratings, like, to_score, user_features, item_features, *(outside or [])]
     check_artifact_target(output, inputs)
     chosen = None if stacker == "none" else stacker or "recipe"
     model = untrained.set_params(
         task=task, metric=metric, stacker=chosen, like=like, time_limit=time_limit, cache=cache
     )
-    features: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
-    model.fit(ratings, columns=columns, outside=outside or (), allow_suspect=allow_suspect, **features)
+    tables: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
+    tables |= {"outside": outside or (), "to_score": to_score}
+    model.fit(ratings, columns=columns, allow_suspect=allow_suspect, **tables)
     model.save(output, inputs=inputs)
     _show_leaderboards(summary := model.fitted.describe())
     say(f"Saved to {output}.")

@@ -12,7 +12,7 @@ from blend.stackers.linear import Linear
 from blend.stackers.neural import Neural
 from blend.stackers.objective import gain_in_standard_errors
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
-from blend.stackers.splits import JUDGED_ROWS
+from blend.stackers.splits import JUDGED_ROWS, rows_fitted
 from blend.stackers.stacker import CrossValidation, Stacker, cross_validate
 
 _COMBINED = "combined"
@@ -93,7 +93,11 @@ class Combined(Stacker, kind=_COMBINED):
         return self.unfitted(stackers=members)
 
     def seconds(self, n_rows: int) -> float:
-        return sum(stacker.seconds(n_rows) for stacker in self.stackers)
+        n_fitted = rows_fitted(n_rows, self.judged_rows) + self.refit * n_rows
+        return sum(stacker.seconds(n_fitted) for stacker in self.stackers)
+
+    def validation_seconds(self, n_rows: int) -> float:
+        return self.seconds(n_rows)
 
     def _choose(self, predictions: dict[str, Doubles], judged: OutOfFold) -> str:
         return list(predictions)[-1]

@@ -51,8 +51,10 @@ class Corrector(Stacker, kind="_Corrector"):
 
     def _inputs(self, queries: StackerInputs, blend: Doubles) -> Floats:
         varied, features = self.varied_, np.ascontiguousarray(queries.features, np.float32)
-        scales = np.array([self.low_[varied], self.high_[varied], self.means_, 1 / self.deviations_])
-        return _standardised(np.ascontiguousarray(self._of_models(queries, blend)), features, varied, scales)
+        limits = np.array([self.low_[varied], self.high_[varied], self.means_])
+        inputs = _centred(np.ascontiguousarray(self._of_models(queries, blend)), features, varied, limits)
+        inputs /= self.deviations_  # A kernel rounds quotients otherwise, across a tree's threshold.
+        return inputs
 
     def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         """Learn what to add to `blend`, in units of `spread_`."""
@@ -87,10 +89,10 @@ class Leftover:
 
 
 @kernel
-def _standardised(left: Floats, right: Floats, columns: Longs, scales: Floats) -> Floats:
-    """Some `columns` of two matrices side by side. `scales` has rows of lows, highs, means and factors."""
+def _centred(left: Floats, right: Floats, columns: Longs, limits: Floats) -> Floats:
+    """Some `columns` of two matrices side by side. `limits` has rows of lows, highs and means."""
     inputs, n_left = np.empty((len(left), len(columns)), np.float32), left.shape[1]
-    lows, highs, means, factors = scales[0], scales[1], scales[2], scales[3]
+    lows, highs, means = limits[0], limits[1], limits[2]
     n_from_left = 0
     for column in columns:
         n_from_left += column < n_left
@@ -102,5 +104,5 @@ def _standardised(left: Floats, right: Floats, columns: Longs, scales: Floats) -
             own[k] = right[row, np.uint64(columns[k] - n_left)]
         for k in range(len(own)):
             value = own[k] if own[k] > lows[k] else lows[k]
-            own[k] = ((value if value < highs[k] else highs[k]) - means[k]) * factors[k]
+            own[k] = (value if value < highs[k] else highs[k]) - means[k]
     return inputs

@@ -48,7 +48,7 @@ class GBDT(Corrector, kind="gbdt"):
         return self
 
     def seconds(self, n_rows: int) -> float:
-        return 0.5 + 9e-8 * self.n_trees * n_rows
+        return 0.3 + 6e-8 * self.n_trees * n_rows
 
     def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         import lightgbm

@@ -31,7 +31,7 @@ class Neural(Corrector, kind="neural"):
     reg: NonNegativeFloat = 35.0
 
     def seconds(self, n_rows: int) -> float:
-        return 0.5 + 2.5e-8 * self.n_epochs * sum(self.hidden) * n_rows
+        return 0.1 + 1.2e-8 * self.n_epochs * sum(self.hidden) * n_rows
 
     def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         aside = group_folds(oof.groups, 10, self.random_state) == 0

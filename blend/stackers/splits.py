@@ -36,9 +36,9 @@ def make_splits(oof: OutOfFold, seed: int, judged_rows: int | None = JUDGED_ROWS
     return splits or [Split(everything, everything)]
 
 
-def rows_fitted(n_rows: int) -> int:
-    """About how many rows the splits and the last fit go through in all."""
-    return n_rows + min(4 * n_rows, max(4 * JUDGED_ROWS, 4 * n_rows // 5))
+def rows_fitted(n_rows: int, judged_rows: int = JUDGED_ROWS) -> int:
+    """About how many rows the splits go through in all."""
+    return min(4 * n_rows, max(4 * judged_rows, 4 * min(n_rows, _MOST_ROWS) // 5))
 
 
 def _candidates(oof: OutOfFold, seed: int) -> Iterator[Split]:

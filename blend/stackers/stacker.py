@@ -7,7 +7,7 @@ import numpy as np
 
 from base_models.core import BlendError, Component, Doubles, Longs, parallel_map, serial_blas
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
-from blend.stackers.splits import JUDGED_ROWS, make_splits
+from blend.stackers.splits import JUDGED_ROWS, make_splits, rows_fitted
 
 
 class CrossValidation(NamedTuple):
@@ -76,6 +76,10 @@ class Stacker(Component, kind="_Stacker"):
     def seconds(self, n_rows: int) -> float:
         """Roughly what `fit` takes on one core, for planning a run."""
         return 1.5e-6 * n_rows
+
+    def validation_seconds(self, n_rows: int) -> float:
+        """The same for `fit_and_validate`."""
+        return self.seconds(rows_fitted(n_rows) + n_rows)
 
     def _remember_columns(self, oof: OutOfFold) -> None:
         self.model_names_, self.feature_names_ = oof.model_names, oof.feature_names

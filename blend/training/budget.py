@@ -1,7 +1,6 @@
 """What a recipe will cost in seconds and bytes, before it runs."""
 
 from base_models.core import Model, Ratings, count_folds, thread_count
-from blend.stackers.splits import rows_fitted
 from blend.training.recipe import Recipe
 
 _LIBRARY_BYTES = 4e8
@@ -27,14 +26,14 @@ def stacking_seconds(recipe: Recipe, ratings: Ratings) -> float:
     if recipe.stacker is None:
         return 0.0
     n_routes = 2 if ratings.time_span else 1
-    return (
-        n_routes * recipe.stacker.seconds(rows_fitted(n_held_out(recipe, ratings))) / min(thread_count(), 2)
-    )
+    return n_routes * recipe.stacker.validation_seconds(n_held_out(recipe, ratings)) / min(thread_count(), 2)
 
 
 def training_seconds(recipe: Recipe, ratings: Ratings) -> float:
-    fits = sum(fit_seconds(model, ratings) for model in [*recipe.models, recipe.meta_features])
-    return fits * (n_folds_run(recipe, ratings) + 1) + stacking_seconds(recipe, ratings)
+    models = [*recipe.models, recipe.meta_features]
+    fold = sum(fit_seconds(model.abridged(recipe.fold_effort, ratings), ratings) for model in models)
+    last = sum(fit_seconds(model, ratings) for model in models)
+    return fold * n_folds_run(recipe, ratings) + last + stacking_seconds(recipe, ratings)
 
 
 def training_memory(recipe: Recipe, ratings: Ratings) -> float:

@@ -10,8 +10,6 @@ from blend.training.budget import training_seconds
 from blend.training.presets import LADDER, PRESETS
 from blend.training.recipe import Recipe, read_recipe
 
-_MARGIN = 0.8  # Estimates of time are rough.
-
 
 def find_recipe(name: Recipe | Mapping[str, Any] | PathLike | None) -> Callable[[Ratings], Recipe]:
     """A preset, or a fixed recipe. It is looked up before any data is read, so that a slip costs no time."""
@@ -35,7 +33,13 @@ def best_within(seconds: float, ratings: Ratings, ceiling: Callable[[Ratings], R
     if ceiling is not None and ceiling not in LADDER:
         return ceiling(ratings)
     rungs = [rung(ratings) for rung in LADDER[: LADDER.index(ceiling) + 1 if ceiling else None]]
-    fitting = [recipe for recipe in rungs if training_seconds(recipe, ratings) <= _MARGIN * seconds]
+    fitting = [recipe for recipe in rungs if training_seconds(recipe, ratings) <= seconds]
     if not fitting and (least := training_seconds(rungs[0], ratings)) > 2 * max(seconds, 1):
         raise BlendError(f"The quickest blend of these ratings takes about {least:.0f} s. Allow more time.")
     return fitting[-1] if fitting else rungs[0]
+
+
+def is_cut_short(recipe: Recipe, ratings: Ratings, ceiling: Callable[[Ratings], Recipe] | None) -> bool:
+    """Whether `best_within` chose `recipe` in place of a more accurate one."""
+    most_accurate = (ceiling or LADDER[-1])(ratings).named_apart()
+    return bool(recipe.to_dict()["models"] != most_accurate.to_dict()["models"])

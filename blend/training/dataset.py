@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from base_models.core import BlendError, Pairs
+from base_models.core import UNKNOWN, BlendError, Pairs
 from blend.ensemble import Artifact
 from blend.ensemble.history import find_rows
 from blend.tables import Attributes, Columns, RatingTable, Source, Vocabulary, read_attributes, read_batches
@@ -60,10 +60,29 @@ def with_implicit_feedback(table: RatingTable) -> RatingTable:
     pairs = pairs.take(find_rows(ratings, pairs) < 0)
     if len(pairs) < len(ratings):
         return table
-    cells = np.ones(len(pairs), bool), (pairs.users, pairs.items)
-    return replace(
-        table, ratings=replace(ratings, unrated=csr_array(cells, (ratings.n_users, ratings.n_items)))
+    return _with_marked(table, pairs)
+
+
+def with_pairs_to_score(table: RatingTable, source: Source) -> RatingTable:
+    """The table with those pairs marked as implicit feedback.
+
+    Its own rated pairs are marked too, so that a fold knows as much of its held-out rows.
+    """
+    pairs = read_queries(source, table, None)
+    pairs = pairs.take((pairs.users != UNKNOWN) & (pairs.items != UNKNOWN))
+    if not (len(pairs) and len(table.ratings)):
+        raise BlendError("No pair to score has a rated user and item. Check the columns and the ids.")
+    return _with_marked(_with_marked(table, table.ratings.pairs), pairs)
+
+
+def _with_marked(table: RatingTable, pairs: Pairs) -> RatingTable:
+    ratings = table.ratings
+    pairs = pairs.take((pairs.users < ratings.n_users) & (pairs.items < ratings.n_items))
+    marks = csr_array(
+        (np.ones(len(pairs), bool), (pairs.users, pairs.items)), (ratings.n_users, ratings.n_items)
     )
+    marks = marks if ratings.unrated is None else marks + ratings.unrated
+    return replace(table, ratings=replace(ratings, unrated=marks))
 
 
 def attributes_of(artifact: Artifact) -> tuple[Attributes | None, Attributes | None]:
@@ -79,10 +98,10 @@ def attributes_of(artifact: Artifact) -> tuple[Attributes | None, Attributes | N
     return of("user", artifact.users, None), of("item", artifact.items, artifact.item_titles)
 
 
-def read_queries(source: Source, table: RatingTable) -> Pairs:
-    """The first two million or so pairs of `source`, in the table's codes. No rating is read."""
+def read_queries(source: Source, table: RatingTable, n_batches: int | None = _LIKE_BATCHES) -> Pairs:
+    """The first two million or so pairs of `source`, or all, in the table's codes. No rating is read."""
     parts = [
         (table.users.encode(batch.users), table.items.encode(batch.items), batch.times)
-        for batch in islice(read_batches(source, Columns(), remembered=table.columns), _LIKE_BATCHES)
+        for batch in islice(read_batches(source, Columns(), remembered=table.columns), n_batches)
     ]
     return Pairs.of(*map(np.concatenate, zip(*parts, strict=True)))

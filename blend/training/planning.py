@@ -13,8 +13,9 @@ from blend.stackers.metrics import OBJECTIVES, Metric, require_metric
 from blend.storage.atomic import PathLike
 from blend.tables import RatingTable, Source
 from blend.training.budget import total_memory, training_memory, training_seconds
-from blend.training.choosing import best_within, find_recipe
+from blend.training.choosing import best_within, find_recipe, is_cut_short
 from blend.training.dataset import read_queries
+from blend.training.deadline import Deadline
 from blend.training.folds import Scheme, default_scheme, scheme_like
 from blend.training.lists import default_rankers, list_memory, list_seconds
 from blend.training.presets import PRESETS
@@ -101,6 +102,14 @@ def plan(request: Request, table: RatingTable, deadline: float | None = None) ->
     recipe = recipe.unfitted(metric=request.metric or recipe.metric, **changes)
     _check_metric(recipe, table)
     return recipe.named_apart()
+
+
+def deadline_of(request: Request, recipe: Recipe, table: RatingTable, at: float | None) -> Deadline | None:
+    """For training the ratings of the `plan` that was made to end `at` that time."""
+    if at is None:
+        return None
+    ceiling = find_recipe(request.recipe) if request.recipe else None
+    return Deadline(at, fills=request.models is None and is_cut_short(recipe, table.ratings, ceiling))
 
 
 def preset_of(request: Request) -> str | None:

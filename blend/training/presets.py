@@ -49,9 +49,10 @@ def fast(ratings: Ratings) -> Recipe:
 
 def medium(ratings: Ratings) -> Recipe:
     return Recipe(
-        models=[BayesianMF(n_epochs=_sweeps(ratings, 1 / 4)), ItemKNN(), _temporal(ratings), Baseline()],
+        models=[BayesianMF(n_epochs=_sweeps(ratings, 1 / 4)), ItemKNN(), Baseline()],
         stacker=Auto(stackers=[Greedy(), Linear(), FeatureWeighted()]),
         held_out_rows=80_000,
+        fold_effort=0.25,
         prune=True,
     )
 

@@ -1,6 +1,5 @@
 """Probe, then retrain: predict held-out rows, fit a stacker on them, and refit the models on everything."""
 
-import time
 from collections import Counter
 from dataclasses import replace
 from typing import Any, cast
@@ -16,10 +15,10 @@ from blend.outside.joining import OutsideColumns
 from blend.stackers import OutOfFold, Routed
 from blend.stackers.leaderboard import as_leaderboard, build_leaderboard
 from blend.stackers.objective import SquaredError
-from blend.training.budget import fit_seconds, stacking_seconds
+from blend.training.deadline import Deadline
 from blend.training.dispatch import Dispatcher
 from blend.training.gathering import gather, objective_of
-from blend.training.jobs import Job, Result, fitted_model, seconds_by_model
+from blend.training.jobs import Job, fitted_model, seconds_by_model
 from blend.training.pruning import prune
 from blend.training.recipe import Recipe
 
@@ -29,7 +28,7 @@ def train_ratings(
     recipe: Recipe,
     dispatcher: Dispatcher,
     outside: OutsideColumns,
-    deadline: float | None,
+    deadline: Deadline | None,
 ) -> Artifact:
     """`artifact` with the recipe's models and stacker. Those that would overrun `deadline` are left out."""
     ratings = dispatcher.workload.ratings
@@ -40,7 +39,7 @@ def train_ratings(
     seed, oof, validation, leaderboard = dispatcher.workload.seed, None, None, as_leaderboard([])
     with serial_blas:
         if recipe.stacker is None:
-            ensemble, _ = _refit(dispatcher, recipe.models, None)
+            ensemble, _ = _refit(dispatcher, recipe.models, None, deadline)
         else:
             usable = recipe.stacker.usable(dispatcher.progress.say)
             stacker = Routed(stacker=usable, fallbacks=_fallbacks(recipe, ratings), random_state=seed)
@@ -53,7 +52,7 @@ def train_ratings(
                 intervals = calibrate(needed, routes, scale)
             kept = [model for model in recipe.models if model.label in needed.model_names]
             del needed
-            ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features)
+            ensemble, refit_seconds = _refit(dispatcher, kept, recipe.meta_features, deadline)
             ensemble = ensemble.unfitted(
                 objective=oof.objective,
                 stacker=stacker,
@@ -79,7 +78,7 @@ def _fallbacks(recipe: Recipe, ratings: Ratings) -> list[str]:
 
 
 def _predict_held_out(
-    dispatcher: Dispatcher, recipe: Recipe, outside: OutsideColumns, deadline: float | None
+    dispatcher: Dispatcher, recipe: Recipe, outside: OutsideColumns, deadline: Deadline | None
 ) -> tuple[OutOfFold, Counter[str]]:
     """The out-of-fold rows, and each model's seconds."""
     workload, folds = dispatcher.workload, dispatcher.workload.folds
@@ -93,7 +92,7 @@ def _predict_held_out(
     if deadline is None:
         results = dispatcher.run(workload.fold_jobs([recipe.meta_features, *recipe.models]), "Folds")
     else:
-        results = _run_folds_until(deadline, dispatcher, recipe)
+        results = deadline.run_folds(dispatcher, recipe)
     models = [model for model in recipe.models if Job(model, 0) in results]
     objective = objective_of(recipe.metric, workload.ratings)
     oof = gather(workload, recipe.meta_features, models, results, outside.look_ups, objective)
@@ -101,28 +100,15 @@ def _predict_held_out(
     return oof, seconds_by_model(results)
 
 
-def _run_folds_until(deadline: float, dispatcher: Dispatcher, recipe: Recipe) -> dict[Job, Result]:
-    """Take the models in turn, correcting the estimates of their cost by the pace so far."""
-    ratings, n_folds = dispatcher.workload.ratings, len(dispatcher.workload.folds)
-    results = dispatcher.run(dispatcher.workload.fold_jobs([recipe.meta_features]), "Features")
-    started, estimated = time.monotonic(), 0.0  # Estimates are of one fit of each model taken so far.
-    for model in recipe.models:
-        pace = (time.monotonic() - started + 1) / (estimated * n_folds + 1)
-        own = fit_seconds(model, ratings)
-        to_come = pace * (own * (n_folds + 1) + estimated) + stacking_seconds(recipe, ratings)
-        if estimated and time.monotonic() + to_come > deadline:
-            dispatcher.progress.say(f"Leaving out {model.label}, for which there is no time.")
-            continue
-        results |= dispatcher.run(dispatcher.workload.fold_jobs([model]), model.label)
-        estimated += own
-    return results
-
-
 def _refit(
-    dispatcher: Dispatcher, models: list[Model], meta_features: MetaFeatures | None
+    dispatcher: Dispatcher, models: list[Model], meta_features: MetaFeatures | None, deadline: Deadline | None
 ) -> tuple[Ensemble, Counter[str]]:
     """The models fitted on everything, with no stacker yet, and their seconds."""
-    results = dispatcher.run([Job(model, None) for model in [*models, meta_features] if model], "Final fit")
+    wanted = [model for model in [*models, meta_features] if model]
+    if deadline:
+        results = deadline.run_last_fits(dispatcher, wanted)
+    else:
+        results = dispatcher.run([Job(model, None) for model in wanted], "Final fit")
     scale, history = dispatcher.workload.fitting_rows(None)
     fitted = {job.model: fitted_model(result, history) for job, result in results.items()}
     first, last = (time_span := time_span_of(history)) or (0, 0)

@@ -3,6 +3,8 @@ import inspect
 import re
 import subprocess
 import sys
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -16,6 +18,7 @@ from base_models import SVD, Baseline, BayesianMF, BiasedMF, Cost, Forecast, Ite
 from base_models.core import component
 from blend import Blend, BlendError, Recipe
 from blend.stackers import GBDT, Auto, Bagged, FeatureWeighted, Linear, Neural
+from blend.training.presets import PRESETS
 
 MODELS = [BayesianMF(n_epochs=20), ItemKNN(), TemporalMF(n_epochs=8), Baseline()]
 STACKER = Auto(stackers=[Linear(), FeatureWeighted(), GBDT(n_trees=10), Neural(hidden=(8,), n_epochs=2)])
@@ -69,7 +72,8 @@ def test_a_reloaded_artifact_predicts_exactly_the_same(fitted, generated, tmp_pa
         options = {"explain": True, "interval": 0.8}
         assert loaded.predict_table(table, **options).equals(fitted.predict_table(table, **options))
     assert loaded.leaderboard_.equals(fitted.leaderboard_)
-    np.testing.assert_array_equal(loaded.oof_.features, fitted.oof_.features)
+    np.testing.assert_array_equal(loaded.oof_.predictions, fitted.oof_.predictions)
+    assert loaded.oof_.feature_names == ["user_count", "item_count", "support"]
 
 
 def test_jobs_row_order_and_id_types_change_nothing(fitted, generated):
@@ -213,6 +217,47 @@ class Hungry(Baseline):
 
 def test_a_time_limit_leaves_out_what_would_not_finish(generated):
     assert list(cheap(Baseline(), Hungry(), time_limit=600).fit(generated[0]).models_) == ["Baseline"]
+
+
+def test_time_that_is_too_short_for_the_next_recipe_goes_to_sweeps(generated, monkeypatch, capsys):
+    clock = count()
+    monkeypatch.setattr("base_models.bayesian_mf.model.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr("blend.training.deadline.Deadline.seconds_left", 200)
+    monkeypatch.setattr(
+        "blend.training.planning.best_within", lambda _, ratings, __: PRESETS["fast"](ratings)
+    )
+    filled = Blend(time_limit=200, cache=False).fit(generated[0]).models_["BayesianMF"]
+    assert (filled.n_epochs, filled.time_limit, len(filled.curve_)) == (180, None, 180)
+    whole = Blend(time_limit=200, recipe="fast", cache=False, verbose=True).fit(generated[0])
+    assert whole.models_["BayesianMF"].n_epochs == 25
+    assert "best recipe allowed has fitted" in capsys.readouterr().err
+
+
+def test_folds_run_a_share_of_the_sweeps(generated, monkeypatch):
+    sweeps, fit = [], BayesianMF._fit
+    monkeypatch.setattr(
+        BayesianMF, "_fit", lambda self, rows: sweeps.append(self.n_epochs) or fit(self, rows)
+    )
+    recipe = Recipe(models=[BayesianMF(n_epochs=40)], stacker=Linear(), n_folds=2, fold_effort=0.5)
+    Blend(recipe=recipe, validation="random", cache=False).fit(generated[0])
+    assert sweeps == [20, 20, 40]
+
+
+def test_pairs_to_score_are_evidence_of_taste_and_their_ratings_are_not_read():
+    rng = np.random.default_rng(0)
+    users, items = np.repeat(np.arange(600), 12), rng.integers(30, size=7200)
+    newest = np.arange(7200) % 12 >= 2  # What a user goes on to rate shows which of two kinds they are.
+    items += 30 * newest * (1 + users % 2)
+    table = pl.DataFrame({"user": users, "item": items, "rating": 2 * (users % 2) + rng.normal(size=7200)})
+    table = table.with_columns(pl.col("rating") + pl.Series(rng.normal(size=7200) * 3 * ~newest))
+    train = table.filter(pl.Series(~newest | (users < 300))).unique(["user", "item"], maintain_order=True)
+    test = table.filter(pl.Series(newest & (users >= 300)))
+    model = Blend([BayesianMF(n_epochs=60)], stacker=None)
+    without = error(model.fit(train), test)
+    predictions = model.fit(train, to_score=test).predict(test)
+    assert error(model, test) < 0.97 * without
+    np.testing.assert_array_equal(model.fit(train, to_score=test.drop("rating")).predict(test), predictions)
+    assert len(model.update([(1, 70, 1.0)]).forget([2]).visitor([1], [2]).recommend(3)) == 3
 
 
 def test_a_job_too_big_for_memory_is_refused_with_the_figure(generated):
