@@ -17,10 +17,21 @@ def main():
     parser.add_argument("--recipe", default="default")
     parser.add_argument("--validation", nargs="+", help="by default, the scheme that suits the test pairs")
     parser.add_argument("--no-time", action="store_true", help="train without timestamps")
+    parser.add_argument("--to-score", action="store_true", help="tell training which pairs were rated")
+    parser.add_argument("--metric")
     parser.add_argument("--save", type=Path, help="a folder for the artifacts")
     options = parser.parse_args()
     print_header(
-        "Split", "Validation", "Seconds", "Blend", "Best model", "Its RMSE", "Undated", "Stacker", "Kept"
+        "Split",
+        "Validation",
+        "Seconds",
+        "Blend",
+        "MAE",
+        "Best model",
+        "Its RMSE",
+        "Undated",
+        "Stacker",
+        "Kept",
     )
     losses = {}
     for split in options.splits:
@@ -30,14 +41,22 @@ def main():
         for validation in options.validation or [None]:
             started = time.perf_counter()
             like = None if validation else test.drop("rating")
-            model = Blend(recipe=options.recipe, validation=validation, like=like, cache=False).fit(train)
+            model = Blend(None, "recipe", validation, metric=options.metric, recipe=options.recipe, like=like)
+            model.set_params(cache=False).fit(
+                train, to_score=test.drop("rating") if options.to_score else None
+            )
             seconds = time.perf_counter() - started
             scores = model.predict_table(test, explain=True)
             errors = {name: rmse(scores[f"prediction_{name}"], test) for name in model.models_}
             best = min(errors, key=errors.get)
             print_row(
                 *(split.name, model.fitted.recipe["validation"], f"{seconds:.0f}"),
-                *(f"{rmse(scores['prediction'], test):.4f}", best, f"{errors[best]:.4f}"),
+                *(
+                    f"{rmse(scores['prediction'], test):.4f}",
+                    f"{(scores['prediction'] - test['rating']).abs().mean():.4f}",
+                    best,
+                    f"{errors[best]:.4f}",
+                ),
                 f"{rmse(model.predict(test.drop('timestamp', strict=False)), test):.4f}",
                 *(model.fitted.validation.chosen, ", ".join(model.models_)),
             )

@@ -47,7 +47,8 @@ class Component:
     @classmethod
     def default_settings(cls) -> dict[str, Any]:
         fields = cls.__pydantic_fields__.items()  # type: ignore[attr-defined]
-        return {name: f.get_default(call_default_factory=True) for name, f in fields if not f.is_required()}
+        optional = [(name, field) for name, field in fields if not field.is_required()]
+        return {name: f.get_default(call_default_factory=True, validated_data={}) for name, f in optional}
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.setting_names()}

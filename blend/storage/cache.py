@@ -128,7 +128,7 @@ class JobCache:
         descriptor, name = tempfile.mkstemp(_SUFFIX, f"{path.stem}.", self.folder)  # Private to the user.
         try:
             with os.fdopen(descriptor, "wb") as file:
-                np.savez(file, *arrays, allow_pickle=False)
+                np.savez(file, *arrays)
             with FileLock(self.folder / f"{_TOTAL_FILE}.lock", timeout=10):
                 Path(name).replace(path)
                 self._account_for(path.stat().st_size)

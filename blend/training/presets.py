@@ -24,7 +24,7 @@ from blend.stackers import GBDT, Auto, Bagged, Binned, Combined, FeatureWeighted
 from blend.training.recipe import Recipe
 
 _FAST_BAYESIAN_MOST_RATINGS = 3_000_000  # Beyond this, its memory is out of place in a quick recipe.
-_RBM_MOST_RATINGS = 10_000_000  # It fits on one thread.
+_MANY_RATINGS = 10_000_000  # With more, the RBM on its one thread and the SVD cost far more than they add.
 _FEW_RATINGS = 500_000  # With more that have dates, an RBM or a second, undated chain adds nothing.
 
 
@@ -59,8 +59,10 @@ def medium(ratings: Ratings) -> Recipe:
 
 def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
-    models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 0.65)), ItemKNN(), Baseline(), SVD()]
-    if len(ratings) <= (_FEW_RATINGS if ratings.time_span else _RBM_MOST_RATINGS):
+    models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 0.65)), ItemKNN(), Baseline()]
+    if len(ratings) <= _MANY_RATINGS:
+        models.append(SVD())
+    if len(ratings) <= (_FEW_RATINGS if ratings.time_span else _MANY_RATINGS):
         models.append(RBM(n_epochs=6))
     if ratings.time_span:
         models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
@@ -78,7 +80,7 @@ def best(ratings: Ratings) -> Recipe:
     other = BayesianMF(link="linear" if usual.is_ordinal(ratings) else "probit", neighbour_weight=0)
     models = [
         BayesianMF(n_factors=n_factors, n_epochs=_sweeps(ratings, 1.5)),
-        *([RBM()] if len(ratings) <= _RBM_MOST_RATINGS else []),
+        *([RBM()] if len(ratings) <= _MANY_RATINGS else []),
         *(_temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF(), *_undated(ratings, 1 / 4)),
         ResidualKNN(base=other.unfitted(n_epochs=_sweeps(ratings, 1 / 2))),
         *(GlobalEffects(), NSVD(), UserKNN(), JointKNN()),

@@ -133,10 +133,7 @@ def test_auto_is_not_fooled_by_item_shifts_that_the_future_will_not_repeat():
     probe = replace(plain, items=items, features=features, targets=plain.targets + shifts[items])
     auto = Auto(stackers=[Linear(), FEW_TREES])
     assert auto.unfitted().fit(probe).chosen_ != "linear"
-    found = auto.unfitted().fit_and_validate(replace(probe, kinds=probe.kinds + np.int8(Kind.FUTURE)))
-    errors = {name: rmse(own - probe.targets[found.rows]) for name, own in found.candidates.items()}
-    assert found.chosen != "gbdt"
-    assert errors["gbdt"] > errors["linear"]
+    assert auto.unfitted().fit(replace(probe, kinds=probe.kinds + np.int8(Kind.FUTURE))).chosen_ == "linear"
 
 
 @pytest.mark.parametrize("kind", [Kind.LATEST, Kind.FUTURE])

@@ -74,7 +74,7 @@ def test_more_time_buys_a_larger_recipe():
     costs = [training_seconds(rung(RATINGS), RATINGS) for rung in LADDER]
     assert costs == sorted(costs)
     for rung, cost in zip(LADDER, costs, strict=True):
-        assert fingerprint(best_within(1.26 * cost, RATINGS, None)) == fingerprint(rung(RATINGS))
+        assert fingerprint(best_within(cost, RATINGS, None)) == fingerprint(rung(RATINGS))
 
 
 @pytest.mark.parametrize("search", ["grid", "optuna"])

@@ -1,0 +1,93 @@
+"""Whole commands of this code against those of an earlier checkout, which run in turn.
+
+Each split is a folder with train.parquet and test.parquet. Scoring and compiling are timed on the first.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import polars as pl
+from harness import measure, print_header, print_row
+
+N_PAIRS = 2_000_000
+_RUN_FROM = "import sys; sys.path.insert(0, sys.argv.pop(1)); from blend.cli import main; main()"
+
+
+class Checkout:
+    def __init__(self, source, folder):
+        self.source, self.folder, self.artifact = source.resolve(), folder, folder / "artifact"
+        folder.mkdir()
+
+    def run(self, *arguments, kernels="kernels"):
+        environment = {"NUMBA_CACHE_DIR": str(self.folder / kernels)}
+        return measure("-c", _RUN_FROM, self.source, *arguments, "--json", environment=environment)
+
+    def train(self, split, recipe="default"):
+        options = "--like", split / "test.parquet", "--recipe", recipe, "-o", self.artifact
+        return self.run("train", split / "train.parquet", *options).seconds
+
+    def score(self, pairs, **options):
+        return self.run("score", self.artifact, pairs, "-o", self.folder / "scores.csv", **options).seconds
+
+    def rmse(self, split):
+        return self.run("evaluate", self.artifact, split / "test.parquet").result["rmse"]
+
+    def megabytes(self):
+        return sum(file.stat().st_size for file in self.artifact.rglob("*") if file.is_file()) / 1e6
+
+
+def compare(what, figures, *more):
+    before, now = figures
+    print_row(what, f"{before:.1f}", f"{now:.1f}", f"{before / now:.2f}x", *more or [""])
+
+
+def race_training(both, split, recipe):
+    seconds = [each.train(split, recipe) for each in both]
+    errors = "{:.4f}, {:.4f}".format(*(each.rmse(split) for each in both))
+    compare(f"`train`, `{recipe}`, {split.name}, s", seconds, errors)
+    compare("Its artifact, MB", [each.megabytes() for each in both])
+    return seconds
+
+
+def race_scoring(both, split, folder):
+    pairs = pl.read_parquet(split / "test.parquet").drop("rating")
+    pairs.head(1).write_csv(one := folder / "one.csv")
+    pairs = pairs.sample(N_PAIRS, with_replacement=True, seed=0)
+    pairs.with_columns(pl.col("item").shuffle(1)).write_csv(many := folder / "many.csv")
+    warm = [min(each.score(one) for _ in range(5)) for each in both]
+    compare("`score`, one pair, s", warm)
+    compare(f"`score`, {N_PAIRS:,} pairs, s", [each.score(many) for each in both])
+    cold = [each.score(one, kernels="none yet") for each in both]
+    compare("Compiling in a first `score`, s", [a - b for a, b in zip(cold, warm, strict=True)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("earlier", type=Path, help="a checkout of the earlier commit")
+    parser.add_argument("splits", nargs="+", type=Path)
+    parser.add_argument("--best", action="store_true", help="also train that recipe on the first split")
+    options = parser.parse_args()
+    first, *others = options.splits
+    print_header("Command", "Earlier", "Now", "Ratio", "Test RMSE, earlier and now")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        both = Checkout(options.earlier, folder / "old"), Checkout(Path(__file__).parents[1], folder / "new")
+        cold = [each.train(first) for each in both]
+        warm = race_training(both, first, "default")
+        compare("Compiling in a first `train`, s", [a - b for a, b in zip(cold, warm, strict=True)])
+        race_scoring(both, first, folder)
+        for split in others:
+            # The other splits need a few more kernels, which a short run compiles.
+            pl.read_parquet(split / "train.parquet").sample(3000, seed=0).write_parquet(
+                folder / "few.parquet"
+            )
+            for each in both:
+                each.run("train", folder / "few.parquet", "-o", each.artifact)
+            race_training(both, split, "default")
+        if options.best:
+            race_training(both, first, "best")
+
+
+if __name__ == "__main__":
+    main()
