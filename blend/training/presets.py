@@ -68,7 +68,8 @@ def default(ratings: Ratings) -> Recipe:
         models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
     stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.1, max_depth=4)]
     stacker = Combined(stackers=stackers, judged_rows=12_000, refit=False)
-    return Recipe(models=models, stacker=stacker, fold_effort=0.15, prune=True)
+    fold_effort = 0.1 if len(ratings) <= _FEW_RATINGS else 0.15  # Either comes to about twenty sweeps.
+    return Recipe(models=models, stacker=stacker, fold_effort=fold_effort, prune=True)
 
 
 def best(ratings: Ratings) -> Recipe:
