@@ -9,7 +9,7 @@ from base_models.bayesian_mf.transpose import TILE, gather_tile
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.compiled import kernel
 from base_models.core.ratings import Ratings
-from base_models.core.simd import SIMD_WIDTH, load, store, total, zero_rows, zeros
+from base_models.core.simd import SIMD_WIDTH, load, scratch_rows, store, total, zero_rows, zeros
 from base_models.core.threads import balanced_blocks, run_blocks
 
 RELAXATION = 0.6
@@ -39,7 +39,8 @@ class Vectors:
 
     def __init__(self, layout: Layout, width: int) -> None:
         self.layout = layout
-        self.active = layout.counts > 0
+        self._counts = layout.counts
+        self.active = self._counts > 0
         self.blocks = balanced_blocks(layout.starts)
         self.values = zero_rows(len(self.active), width)
         self.deviations = zero_rows(len(self.active), width)
@@ -59,13 +60,19 @@ class Vectors:
 
     def _run(self, *args: object) -> None:
         own = self.active, self.values, self.deviations, self.means, self.variances
-        run_blocks(_draw_vectors, self.blocks, *self.layout, *own, *args)
+
+        def run(start: int, stop: int) -> None:
+            scratch = scratch_rows(self.values.shape[1] + 2, self._counts[start:stop].max())
+            _draw_vectors(start, stop, scratch, *self.layout, *own, *args)
+
+        run_blocks(run, self.blocks)
 
 
 @kernel
 def _draw_vectors(
     start: int,
     stop: int,
+    scratch: Floats,
     starts: Longs,
     other_codes: Codes,
     rows: Codes,
@@ -85,15 +92,9 @@ def _draw_vectors(
 ) -> None:
     """With a group's design matrix laid out by columns, a coordinate costs one pass over its ratings."""
     width = vectors.shape[1]
-    longest = 0
-    for group in range(start, stop):
-        longest = max(longest, starts[group + 1] - starts[group])
-    room = (
-        longest // SIMD_WIDTH + 1 | 1
-    ) * SIMD_WIDTH  # An odd number of cache lines spreads the rows over the cache.
-    design, codes = np.empty((width, room), np.float32), np.zeros(room, np.int32)
-    roots, errors = np.empty((1, room), np.float32), np.empty((1, room), np.float32)
-    spreads, noise = np.empty(width, np.float32), np.empty(width, np.float32)
+    room = scratch.shape[1]
+    design, roots, errors = scratch[:width], scratch[width : width + 1], scratch[width + 1 :]
+    codes = np.zeros(room, np.int32)
     for group in range(start, stop):
         if not active[group]:
             continue
@@ -113,31 +114,28 @@ def _draw_vectors(
         for at in range(0, length, TILE):
             for k in range(0, width, TILE):
                 gather_tile(others, codes, roots, design, at, k)
-        variance = np.float32(0)
-        for k in range(width):
-            squares = zeros()
-            for at in range(0, length, SIMD_WIDTH):
-                squares += load(design, k, at) * load(design, k, at)
-            curvature = total(squares)
-            spreads[k] = np.float32(1) / (curvature + precisions[k]) if precisions[k] else 0
-            noise[k] = np.float32(jitter) * np.sqrt(spreads[k]) * gaussian(seed + group * width + k)
-            variance += curvature * spreads[k]
-        variances[group] = variance / total_weight
         step, last = np.float32(0), 0
         for _ in range(n_passes):
+            variance = np.float32(0)
             for k in range(width):
                 if precisions[k] == 0:
                     continue
-                slope = zeros()
+                slope = squares = zeros()
                 for at in range(0, length, SIMD_WIDTH):
-                    error = load(errors, 0, at) - step * load(design, last, at)
+                    error, column = load(errors, 0, at) - step * load(design, last, at), load(design, k, at)
                     store(errors, 0, at, error)
-                    slope += error * load(design, k, at)
-                step, last = (total(slope) - precisions[k] * deviations[group, k]) * spreads[k], k
+                    slope += error * column
+                    squares += column * column
+                curvature = total(squares)
+                spread = np.float32(1) / (curvature + precisions[k])
+                variance += curvature * spread
+                step, last = (total(slope) - precisions[k] * deviations[group, k]) * spread, k
                 means[group, k] = vectors[group, k] + step
-                step = np.float32(1 + relaxation) * step + noise[k]
+                noise = np.float32(jitter) * np.sqrt(spread) * gaussian(seed + group * width + k)
+                step = np.float32(1 + relaxation) * step + noise
                 vectors[group, k] += step
                 deviations[group, k] += step
+            variances[group] = variance / total_weight
         for j in range(np.uint64(count)):
             errors[0, j] = (errors[0, j] - step * design[last, j]) / roots[0, j]
         for j in range(np.uint64(count)):

@@ -9,7 +9,7 @@ from base_models.bayesian_mf.transpose import TILE, gather_tile
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
-from base_models.core.simd import SIMD_WIDTH, load, padded, store, zero_rows, zeros
+from base_models.core.simd import SIMD_WIDTH, load, padded, scratch_rows, store, zeros
 
 Bytes = NDArray[np.int8]
 
@@ -44,9 +44,7 @@ def describe_neighbours(pairs: Pairs, history: Ratings, residuals: Bytes, item_d
     """A row for each of `SIGNALS`."""
     signals = np.empty((len(SIGNALS), len(pairs)), np.float32)
     rows = history.by_user.starts, history.items, history.times, residuals
-    # An odd number of cache lines spreads the rows over the cache.
-    n_lines = history.user_counts[pairs.users].max(initial=0) // SIMD_WIDTH + 1 | 1
-    by_column = zero_rows(item_directions.shape[1], n_lines * SIMD_WIDTH)
+    by_column = scratch_rows(item_directions.shape[1], history.user_counts[pairs.users].max(initial=0))
     _describe(pairs.users, pairs.items, pairs.times, *rows, item_directions, by_column, signals)
     return signals
 

@@ -32,12 +32,21 @@ def padded(n_columns: int) -> int:
     return -(-n_columns // SIMD_WIDTH) * SIMD_WIDTH
 
 
-def zero_rows(n_rows: int, n_columns: int) -> Floats:
-    """A matrix of zeros, padded so that every row starts a cache line."""
+def empty_rows(n_rows: int, n_columns: int, allocate: Callable[..., Floats] = np.empty) -> Floats:
+    """A matrix that is padded so that every row starts a cache line."""
     width = padded(n_columns)
-    buffer = np.zeros(n_rows * width + SIMD_WIDTH, np.float32)
+    buffer = allocate(n_rows * width + SIMD_WIDTH, np.float32)
     skip = -buffer.ctypes.data // buffer.itemsize % SIMD_WIDTH
     return buffer[skip : skip + n_rows * width].reshape(n_rows, width)
+
+
+def zero_rows(n_rows: int, n_columns: int) -> Floats:
+    return empty_rows(n_rows, n_columns, np.zeros)
+
+
+def scratch_rows(n_rows: int, longest: int) -> Floats:
+    """Rows with room for `longest` values. An odd number of cache lines spreads them over the cache."""
+    return empty_rows(n_rows, (longest // SIMD_WIDTH + 1 | 1) * SIMD_WIDTH)
 
 
 _VectorType = type("FloatVector", (types.Type,), {"__module__": __name__, "__qualname__": "_VectorType"})

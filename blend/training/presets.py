@@ -59,7 +59,7 @@ def medium(ratings: Ratings) -> Recipe:
 
 def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
-    models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 0.65)), ItemKNN(), Baseline()]
+    models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 3 / 4)), ItemKNN(), Baseline()]
     if len(ratings) <= _MANY_RATINGS:
         models.append(SVD())
     if len(ratings) <= (_FEW_RATINGS if ratings.time_span else _MANY_RATINGS):
@@ -68,7 +68,7 @@ def default(ratings: Ratings) -> Recipe:
         models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
     stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.1, max_depth=4)]
     stacker = Combined(stackers=stackers, judged_rows=12_000, refit=False)
-    fold_effort = 0.1 if len(ratings) <= _FEW_RATINGS else 0.15  # Either comes to about twenty sweeps.
+    fold_effort = 0.1 if len(ratings) <= _FEW_RATINGS else 0.2  # Either comes to 20 or 30 sweeps.
     return Recipe(models=models, stacker=stacker, fold_effort=fold_effort, prune=True)
 
 
