@@ -1,6 +1,6 @@
 """Drawing the vectors of one side, users or items, given those of the other."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -58,8 +58,8 @@ class Vectors:
         """Like `draw`, but move towards the conditional mode."""
         self._run(others, precisions, residuals, weights, 3, 0.0, 0.0, 0)
 
-    def _run(self, *args: object) -> None:
-        own = self.active, self.values, self.deviations, self.means, self.variances
+    def _run(self, *args: Any) -> None:
+        own: Any = self.active, self.values, self.deviations, self.means, self.variances
 
         def run(start: int, stop: int) -> None:
             scratch = scratch_rows(self.values.shape[1] + 2, self._counts[start:stop].max())

@@ -18,6 +18,7 @@ from blend.stackers.stacker import CrossValidation, Stacker, cross_validate
 _COMBINED = "combined"
 _HALF_TRUSTED = 2.0  # A gain of this many standard errors is expected to keep half of its size.
 _LEAST_GAIN = 1e-4  # As a share of the error. Less is not worth a slower stacker.
+_PRIOR_ROWS = 20  # Stackers differ so little that their weights need a pull towards being equal.
 _MIN_WEIGHT = 0.08  # A member with less is not worth its scoring time.
 
 
@@ -137,7 +138,8 @@ def _convex_weights(errors: Doubles) -> Doubles:
 
     gram = np.einsum("ij,ik->jk", errors, errors)
     identity = np.eye(len(gram))
-    root = np.linalg.cholesky(gram / (np.trace(gram) or 1) + 1e-9 * identity)
+    prior = _PRIOR_ROWS / max(errors.size, 1)
+    root = np.linalg.cholesky(gram / (np.trace(gram) or 1) + prior * identity)
     # Minimising w'Gw - 2 sum(w) over w >= 0 gives the constrained optimum, up to its scale.
     weights: Doubles = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
     weights[weights < min(_MIN_WEIGHT * weights.sum(), weights.max())] = 0

@@ -68,8 +68,7 @@ def default(ratings: Ratings) -> Recipe:
         models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
     stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.1, max_depth=4)]
     stacker = Combined(stackers=stackers, judged_rows=12_000, refit=False)
-    fold_effort = 0.1 if len(ratings) <= _FEW_RATINGS else 0.2  # Either comes to 20 or 30 sweeps.
-    return Recipe(models=models, stacker=stacker, fold_effort=fold_effort, prune=True)
+    return Recipe(models=models, stacker=stacker, fold_effort=0.2, prune=True)
 
 
 def best(ratings: Ratings) -> Recipe:
