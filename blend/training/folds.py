@@ -99,7 +99,7 @@ def make_folds(ratings: Ratings, scheme: Scheme, n_folds: int, held_out_rows: in
     if scheme != "random" and len(folds) < n_affordable:
         # Small data soon runs out of cuts in time. The folds to spare hold out more backdated rows.
         spare, size = rng.permutation(np.flatnonzero(unclaimed)), ceil(len(ratings) / n_folds)
-        for start, stop in even_blocks(min(len(spare), held_out_rows // 8), size)[
+        for start, stop in even_blocks(min(len(spare), held_out_rows // 5), size)[
             : n_affordable - len(folds)
         ]:
             backdated = np.sort(spare[start:stop])
