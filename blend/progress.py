@@ -65,8 +65,7 @@ class Progress:
             with self.stage(title) as stage:
                 yield lambda done: setattr(stage, "share", done / (total or 1))
             stage.share = 1
-            if time.monotonic() - stage.started >= 1:
-                self.say(str(stage))
+            self.say(str(stage))
             return
         from rich import console, progress
 

@@ -117,7 +117,9 @@ def test_a_log_gets_a_line_at_intervals_from_the_innermost_stage(monkeypatch, ca
             wait_until(lambda: logged("Folds: 25% done"))
     with progress.Progress().stage("Quiet"):
         time.sleep(0.05)
-    assert not logged("Quiet")
+    assert not logged("Quiet") and any(
+        re.fullmatch(r"Folds: 100% done after [\d:]+\.", line) for line in lines
+    )
 
 
 def test_the_version_is_shown(command):
