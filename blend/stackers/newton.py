@@ -32,9 +32,8 @@ def fit_linear(
     """
     least = _PRIOR_ROWS / len(oof) if start is None else 0
     if oof.objective.is_quadratic:
-        parts = moments_at(design, offsets, 0, oof, seed)
-        return ridge.solve(
-            parts.sum(axis=0), ridge.best_reg(parts, least) if reg is None else reg, non_negative
+        return ridge.solve_cross_validated(
+            moments_at(design, offsets, 0, oof, seed), reg, non_negative, least
         )
     coefficients = np.zeros(1 + design(np.arange(0)).shape[1]) if start is None else start
     fitted, chosen = _applied(coefficients, design, len(oof)), reg

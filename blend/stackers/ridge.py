@@ -78,9 +78,11 @@ def best_reg(parts: Doubles, least: float = 0) -> float:
     return float(_REGS[np.where(min(least, _REGS[-1]) <= _REGS, errors, np.inf).argmin()])
 
 
-def solve_cross_validated(parts: Doubles, reg: float | None = None, non_negative: bool = False) -> Doubles:
+def solve_cross_validated(
+    parts: Doubles, reg: float | None = None, non_negative: bool = False, least: float = 0
+) -> Doubles:
     """`solve` on all parts. With `reg=None`, use `best_reg`."""
-    return solve(parts.sum(axis=0), best_reg(parts) if reg is None else reg, non_negative)
+    return solve(parts.sum(axis=0), best_reg(parts, least) if reg is None else reg, non_negative)
 
 
 def apply(coefficients: Doubles, design: NDArray[np.floating]) -> Doubles:
