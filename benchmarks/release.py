@@ -4,6 +4,7 @@ Each split is a folder with train.parquet and test.parquet. Scoring and compilin
 """
 
 import argparse
+import compileall
 import tempfile
 from pathlib import Path
 
@@ -18,6 +19,8 @@ class Checkout:
     def __init__(self, source, folder):
         self.source, self.folder, self.artifact = source.resolve(), folder, folder / "artifact"
         folder.mkdir()
+        for package in "base_models", "blend":  # As installing does.
+            compileall.compile_dir(source / package, quiet=1)
 
     def run(self, *arguments, kernels="kernels"):
         environment = {"NUMBA_CACHE_DIR": str(self.folder / kernels)}

@@ -33,9 +33,7 @@ class Progress:
 
     def say(self, message: str) -> None:
         if self.enabled:
-            from rich.console import Console
-
-            Console(stderr=True).print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            print(message, file=sys.stderr, flush=True)
 
     @contextmanager
     def stage(self, title: str = "Working") -> Iterator[_Stage]:

@@ -1,16 +1,16 @@
 """The normal distribution inside kernels: tables for speed, and draws that depend on a counter alone."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from base_models.core.compiled import kernel
 
 _SIZE = 4096
 _REACH = 7.0
-_CDF = ndtr(np.linspace(-_REACH, _REACH + 2 * _REACH / _SIZE, _SIZE + 2))
-_QUANTILES = ndtri((np.arange(_SIZE) + 0.5) / _SIZE).astype(np.float32)
+_CDF = np.vectorize(NormalDist().cdf)(np.linspace(-_REACH, _REACH + 2 * _REACH / _SIZE, _SIZE + 2))
+_QUANTILES = np.vectorize(NormalDist().inv_cdf)((np.arange(_SIZE) + 0.5) / _SIZE).astype(np.float32)
 
 
 def new_seed(rng: np.random.Generator) -> int:

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from base_models.bayesian_mf.normal import cdf, gaussian, new_seed, quantile, uniform
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
@@ -61,10 +61,12 @@ class Probit:
             sums += np.bincount(levels, values, len(counts))
         self.level_values = sums / counts
         shares = np.cumsum(counts) / len(ratings)
-        cuts = ndtri(shares[:-1]) + 0.002 * np.arange(len(edges))  # Even a rare level starts with some room.
+        cuts = scipy.special.ndtri(shares[:-1]) + 0.002 * np.arange(
+            len(edges)
+        )  # Even a rare level starts with some room.
         self.middle = int(np.abs(cuts).argmin())
         self.bounds = np.tile(np.r_[-FAR, cuts, FAR], (ratings.n_users, 1))
-        self.latent = ndtri(shares - counts / len(ratings) / 2).astype(np.float32)[self.levels]
+        self.latent = scipy.special.ndtri(shares - counts / len(ratings) / 2).astype(np.float32)[self.levels]
         self.mean = self._shapes(cuts[None])[0]
         self.precision = np.eye(len(cuts)) / _SHAPE_VARIANCE
         self.blocks = balanced_blocks(ratings.by_user.starts)

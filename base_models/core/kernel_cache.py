@@ -17,6 +17,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 # A pattern, because parsing every file would slow each start.
@@ -30,6 +31,14 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = numba.__version__, _hash_with_imports(function.__module__)
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, sig: object, target_context: Any) -> Any:
+        if not self._py_func.__module__.startswith(("base_models.", "blend.")):
+            return super().load_overload(sig, target_context)
+        # numba would first register all that it can compile, which takes longer than loading every kernel.
+        # Ours call nothing from there but its runtime.
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: object, data: object) -> None:
         with suppress(OSError):  # A full or read-only disk.

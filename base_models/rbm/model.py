@@ -3,9 +3,9 @@
 from typing import Annotated
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy.special import softmax
 
 from base_models.baselines.baseline import Baseline
 from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
@@ -117,7 +117,7 @@ class RBM(Model):
 
     def _starting_user_bias(self, ratings: Ratings) -> Floats:
         """From each user's shrunk mean residual on what the items' biases alone expect."""
-        chances = softmax(self.item_bias_[ratings.items], axis=1)
+        chances = scipy.special.softmax(self.item_bias_[ratings.items], axis=1)
         residuals = ratings.values - (chances * self.level_values_).sum(axis=1)
         means = np.bincount(ratings.users, residuals, ratings.n_users) / (ratings.user_counts + _USER_REG)
         return np.outer(means, self.level_values_ / _BASELINE_NOISE).astype(np.float32)

@@ -1,10 +1,9 @@
 """Filling the templates. They escape everything, so ids, titles and names stay text."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from typing import TYPE_CHECKING, Any
 
 from base_models.core import BlendError
 from blend.ensemble.artifact import Artifact
@@ -14,14 +13,23 @@ from blend.report.learned import learning_curves, taste_map
 from blend.stackers.objective import Objective
 from blend.storage.atomic import PathLike, replacing
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("blend.report"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters["number"] = format
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+@cache
+def _templates() -> "Environment":
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("blend.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["number"] = format
+    return templates
 
 
 def write_report(artifact: Artifact, path: PathLike, inputs: Iterable[object] = ()) -> None:
@@ -39,7 +47,7 @@ def write_stack_report(
     _write(
         path,
         inputs,
-        lambda: _TEMPLATES.get_template("stack.html").render(content, charts=charts, unit="rows"),
+        lambda: _templates().get_template("stack.html").render(content, charts=charts, unit="rows"),
     )
 
 
@@ -52,7 +60,7 @@ def _write(path: PathLike, inputs: Iterable[object], html: Callable[[], str]) ->
 
 def summary_html(artifact: Artifact) -> str:
     """The verdict and the leaderboard, as a fragment whose styles reach nothing around it."""
-    return _TEMPLATES.get_template("summary.html").render(_summary(artifact))
+    return _templates().get_template("summary.html").render(_summary(artifact))
 
 
 def _page_html(artifact: Artifact) -> str:
@@ -69,7 +77,7 @@ def _page_html(artifact: Artifact) -> str:
             "correlations": contributions.error_correlations(artifact.oof),
             "weights": contributions.weights_by_support(artifact.oof.only(artifact.ensemble.model_names)),
         }
-    return _TEMPLATES.get_template("page.html").render(content)
+    return _templates().get_template("page.html").render(content)
 
 
 def _summary(artifact: Artifact) -> dict[str, Any]:

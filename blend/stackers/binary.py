@@ -3,8 +3,8 @@
 from typing import Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import expit
 
 from base_models.core import BlendError, Doubles, Floats, Longs, Mask, kernel
 from blend.stackers.objective import Objective, Quadratic
@@ -36,10 +36,10 @@ class LogLoss(Objective, kind="logloss"):
 
     def inverse_link(self, linked: Doubles) -> Doubles:
         excess = np.clip(np.abs(linked) - self._limit, 0, 5)
-        return np.asarray(expit(linked + np.copysign(np.expm1(excess) - excess, linked)))
+        return np.asarray(scipy.special.expit(linked + np.copysign(np.expm1(excess) - excess, linked)))
 
     def response(self, linked: Doubles) -> Doubles:
-        return np.asarray(expit(np.clip(linked, -self._limit, self._limit)))
+        return np.asarray(scipy.special.expit(np.clip(linked, -self._limit, self._limit)))
 
     def losses(self, predictions: Doubles, targets: Doubles, weights: Doubles | None = None) -> Doubles:
         return -np.log(np.maximum(np.abs(1 - targets - predictions), _TINY))
@@ -48,7 +48,7 @@ class LogLoss(Objective, kind="logloss"):
         return np.asarray(np.maximum(linked, 0) + np.log1p(np.exp(-np.abs(linked))) - targets * linked)
 
     def quadratic(self, linked: Doubles, targets: Doubles) -> Quadratic:
-        chances = expit(linked)
+        chances = scipy.special.expit(linked)
         curvatures = np.maximum(chances * (1 - chances), self.least)
         return Quadratic((targets - chances) / curvatures, curvatures / 2)
 
@@ -91,7 +91,7 @@ class AUC(LogLoss, kind="auc"):
 
     def response(self, linked: Doubles) -> Doubles:
         """Not held to `least`, which would tie the surest rows."""
-        return np.asarray(expit(30 * np.tanh(linked / 30)))
+        return np.asarray(scipy.special.expit(30 * np.tanh(linked / 30)))
 
     def losses(self, predictions: Doubles, targets: Doubles, weights: Doubles | None = None) -> Doubles:
         """Each row's influence on 1 - AUC (DeLong et al., 1988), so that errors of a mean apply to it."""

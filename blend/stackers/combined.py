@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Self
 
 import numpy as np
+import scipy
 from pydantic import Field, InstanceOf, PositiveInt
 
 from base_models.core import BlendError, Doubles, derive_seed, group_folds, parallel_map
@@ -134,13 +135,11 @@ class Auto(Combined, kind="auto"):
 
 def _convex_weights(errors: Doubles) -> Doubles:
     """Non-negative weights that sum to 1 and minimise the square of the weighted error."""
-    from scipy.optimize import nnls
-
     gram = np.einsum("ij,ik->jk", errors, errors)
     identity = np.eye(len(gram))
     prior = _PRIOR_ROWS / max(errors.size, 1)
     root = np.linalg.cholesky(gram / (np.trace(gram) or 1) + prior * identity)
     # Minimising w'Gw - 2 sum(w) over w >= 0 gives the constrained optimum, up to its scale.
-    weights: Doubles = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
+    weights: Doubles = scipy.optimize.nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
     weights[weights < min(_MIN_WEIGHT * weights.sum(), weights.max())] = 0
     return weights / float(weights.sum())

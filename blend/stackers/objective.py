@@ -3,8 +3,8 @@
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import stdtrit
 
 from base_models.core import Codes, Component, Doubles
 
@@ -164,7 +164,7 @@ def gain_in_standard_errors(losses: Doubles, rivals: Doubles, groups: Codes) -> 
 
 def mean_interval(values: Doubles) -> tuple[float, float]:
     """95% bounds on the mean of independent `values`, such as each user's gain."""
-    margin = (
-        stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else 1
-    )
+    n, margin = len(values), 1
+    if n > 1:
+        margin = scipy.special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / n**0.5
     return float(values.mean() - margin), float(values.mean() + margin)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from base_models.core import Codes, Doubles, Longs, even_blocks, group_folds, parallel_map
@@ -42,10 +43,8 @@ def solve(moment: Doubles, reg: float, non_negative: bool = False) -> Doubles:
     means, norms, gram, towards = _standardised(moment)
     gram += max(reg, 1e-10) * np.eye(len(norms))
     if non_negative:
-        from scipy.optimize import nnls
-
         root = np.linalg.cholesky(gram)
-        weights = nnls(root.T, np.linalg.solve(root, towards))[0] / norms
+        weights = scipy.optimize.nnls(root.T, np.linalg.solve(root, towards))[0] / norms
     else:
         weights = np.linalg.solve(gram, towards) / norms
     return np.concatenate([[means[-1] - means[:-1] @ weights], weights])
