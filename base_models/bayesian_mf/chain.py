@@ -62,12 +62,13 @@ class Chain:
         rows = self.residuals, self.noise.weights
         for side in 1, 0:
             others, precisions = self.vectors[1 - side].values, self.priors[side].precisions
-            self.vectors[side].draw(others, precisions, *rows, new_seed(self.rng))
+            weights = self.noise.factored(side)
+            self.vectors[side].draw(others, precisions, self.residuals, weights, new_seed(self.rng))
         parallel_map(lambda side: self.priors[side].draw(self.vectors[side], _OVERSHOOT * warming_up), (0, 1))
         for position, paths in enumerate(self.paths):
             if (position + number) % (2 if paths.by_user else 4) == 0 or number == 0:
                 paths.draw(*rows, self.rng)
-        if self.probit:
+        if self.probit and (warming_up or number % 2 == 0):
             self.probit.draw(*rows, self.rng, move_cuts=warming_up or number % 4 == 0)
         self.noise.draw(number % 2, self.residuals, self.rng)
 

@@ -34,6 +34,13 @@ class Layout(NamedTuple):
         return np.diff(self.starts)
 
 
+class Weights(NamedTuple):
+    """A rating's weight is a product of two, by code. Such small tables stay in the processor's cache."""
+
+    own: Floats
+    other: Floats
+
+
 class Vectors:
     """One side's vectors. Only those that are `active` are drawn."""
 
@@ -50,13 +57,15 @@ class Vectors:
         self.variances = np.zeros(len(self.active), np.float32)
         """What each vector's uncertainty adds to the variance of a score."""
 
-    def draw(self, others: Floats, precisions: Floats, residuals: Floats, weights: Floats, seed: int) -> None:
+    def draw(
+        self, others: Floats, precisions: Floats, residuals: Floats, weights: Weights, seed: int
+    ) -> None:
         """Draw each coordinate in turn and correct `residuals`. A column of precision 0 stays fixed."""
-        self._run(others, precisions, residuals, weights, 1, RELAXATION, (1 - RELAXATION**2) ** 0.5, seed)
+        self._run(others, precisions, residuals, *weights, 1, RELAXATION, (1 - RELAXATION**2) ** 0.5, seed)
 
-    def solve(self, others: Floats, precisions: Floats, residuals: Floats, weights: Floats) -> None:
+    def solve(self, others: Floats, precisions: Floats, residuals: Floats, weights: Weights) -> None:
         """Like `draw`, but move towards the conditional mode."""
-        self._run(others, precisions, residuals, weights, 3, 0.0, 0.0, 0)
+        self._run(others, precisions, residuals, *weights, 3, 0.0, 0.0, 0)
 
     def _run(self, *args: Any) -> None:
         own: Any = self.active, self.values, self.deviations, self.means, self.variances
@@ -84,7 +93,8 @@ def _draw_vectors(
     others: Floats,
     precisions: Floats,
     residuals: Floats,
-    weights: Floats,
+    own_weights: Floats,
+    other_weights: Floats,
     n_passes: int,
     relaxation: float,
     jitter: float,
@@ -102,12 +112,14 @@ def _draw_vectors(
         length = (count + SIMD_WIDTH - 1) // SIMD_WIDTH * SIMD_WIDTH
         store(roots, 0, length - SIMD_WIDTH, zeros())
         store(errors, 0, length - SIMD_WIDTH, zeros())
-        total_weight = np.float32(0)
+        total_weight, own_weight = np.float32(0), own_weights[group]
         for j in range(np.uint64(count)):
             entry = np.uint64(first) + j
             row = np.uint64(rows[entry]) if len(rows) else entry
-            roots[0, j], errors[0, j], codes[j] = weights[row], residuals[row], other_codes[entry]
+            code = other_codes[entry]
+            roots[0, j], errors[0, j], codes[j] = other_weights[np.uint32(code)], residuals[row], code
         for j in range(np.uint64(length)):
+            roots[0, j] *= own_weight
             total_weight += roots[0, j]
             roots[0, j] = np.sqrt(roots[0, j])
             errors[0, j] *= roots[0, j]

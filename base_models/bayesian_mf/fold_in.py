@@ -6,10 +6,10 @@ without sampling, so that repeated updates add no noise.
 """
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from base_models.bayesian_mf.effects import Effect
-from base_models.bayesian_mf.factors import Layout, Vectors
+from base_models.bayesian_mf.factors import Layout, Vectors, Weights
 from base_models.bayesian_mf.noise import user_shape
 from base_models.bayesian_mf.paths import Paths
 from base_models.bayesian_mf.posterior import Posterior
@@ -46,7 +46,7 @@ def fold_in(old: Posterior, ratings: Ratings, fresh: Mask, before: Ratings) -> P
     residuals[rows] = fresh_targets.latent - fresh_targets.scores
     for reach in _ROUNDS:
         for change, needed in zip(changes, (_USERS, _ALL), strict=False):
-            change.solve(reach >= needed, residuals, weights)
+            change.solve(reach >= needed, residuals)
         for paths in all_paths:
             if reach >= (_USERS if paths.by_user else _ALL):
                 paths.solve(residuals, weights)
@@ -99,11 +99,12 @@ class _Change:
             shifts = means[moved] - side.prior_means(Features.of(before, number))[rows[moved]]
             self.vectors.deviations[moved] = -shifts @ np.linalg.pinv(self.basis, rtol=1e-3).T
 
-    def solve(self, everyone: bool, residuals: Floats, weights: Floats) -> None:
+    def solve(self, everyone: bool, residuals: Floats) -> None:
         vectors = self.vectors
         vectors.active = touched = self.touched if everyone else self.largely_fresh
         vectors.values[touched] = 0
         self.design[self.met] = self.other.factors_[self.met] @ self.basis
+        weights = Weights(np.reciprocal(self.side.noise_), np.reciprocal(self.other.noise_))
         vectors.solve(self.design, np.ones(len(self.basis), np.float32), residuals, weights)
         self.side.factors_[touched] += vectors.values[touched] @ self.basis.T
         self.side.variances_[touched] = vectors.variances[touched]
@@ -143,7 +144,9 @@ class _FreshTargets:
         floor, ceiling = bounds[self.added.users, self.levels], bounds[self.added.users, self.levels + 1]
         spreads = np.sqrt(self.noise, dtype=np.float64)
         low, high = (floor - scores) / spreads, (ceiling - scores) / spreads
-        shift = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / (ndtr(high) - ndtr(low) + 1e-12)
+        shift = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / (
+            scipy.special.ndtr(high) - scipy.special.ndtr(low) + 1e-12
+        )
         return np.asarray(np.clip(scores + spreads * shift / np.sqrt(2 * np.pi), floor, ceiling), np.float32)
 
     def _match_cuts(self, scores: Floats) -> None:
@@ -158,10 +161,12 @@ class _FreshTargets:
         )
         spreads = np.sqrt(square - mean**2)
         for c, cuts in enumerate(self.start.cuts_.T):
-            below = ndtr((cuts[users] - scores) / np.sqrt(variances))
+            below = scipy.special.ndtr((cuts[users] - scores) / np.sqrt(variances))
             predicted = (self._sums(below)[touched] / n_fresh).clip(1e-3, 1 - 1e-3)
             wanted = predicted + trust * (self._sums(self.levels <= c)[touched] / n_fresh - predicted)
-            self.cuts[touched, c] = cuts[touched] + spreads * (ndtri(wanted) - ndtri(predicted))
+            self.cuts[touched, c] = cuts[touched] + spreads * (
+                scipy.special.ndtri(wanted) - scipy.special.ndtri(predicted)
+            )
             if c:
                 self.cuts[:, c] = np.maximum(self.cuts[:, c], self.cuts[:, c - 1] + 1e-4)
 

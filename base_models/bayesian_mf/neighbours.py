@@ -9,7 +9,20 @@ from base_models.bayesian_mf.transpose import TILE, gather_tile
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
-from base_models.core.simd import SIMD_WIDTH, load, padded, scratch_rows, store, zeros
+from base_models.core.simd import (
+    FOURTH,
+    RUN,
+    SECOND,
+    SIMD_WIDTH,
+    THIRD,
+    load,
+    padded,
+    scratch_rows,
+    store,
+    total,
+    zero_rows,
+    zeros,
+)
 
 Bytes = NDArray[np.int8]
 
@@ -19,6 +32,8 @@ _MAX_RANK = 32
 _SHRINKAGE_RATINGS = 10
 _MAX_COMPARED = 768
 _RECENT_SECONDS = 600
+# The rows of the workspace, which has a column for each of a user's ratings.
+_COSINE, _GAP, _RESIDUAL, _UNDATED_RESIDUAL = range(4)
 
 
 def directions(factors: Floats, counts: Longs) -> Floats:
@@ -43,9 +58,13 @@ def to_bytes(residuals: Floats) -> Bytes:
 def describe_neighbours(pairs: Pairs, history: Ratings, residuals: Bytes, item_directions: Floats) -> Floats:
     """A row for each of `SIGNALS`."""
     signals = np.empty((len(SIGNALS), len(pairs)), np.float32)
-    rows = history.by_user.starts, history.items, history.times, residuals
-    by_column = scratch_rows(item_directions.shape[1], history.user_counts[pairs.users].max(initial=0))
-    _describe(pairs.users, pairs.items, pairs.times, *rows, item_directions, by_column, signals)
+    width = item_directions.shape[1]
+    by_column = scratch_rows(width, history.user_counts[pairs.users].max(initial=0) + RUN)
+    room = by_column.shape[1]
+    ones, work = np.ones((1, room), np.float32), zero_rows(4, room)
+    codes, laid_out_for = np.zeros(room, np.int32), np.full(room, -1)
+    rows = pairs.users, pairs.items, pairs.times, history.by_user.starts, history.items, history.times
+    _describe(*rows, residuals, item_directions, by_column, ones, codes, laid_out_for, work, signals)
     return signals
 
 
@@ -60,58 +79,58 @@ def _describe(
     residuals: Bytes,
     vectors: Floats,
     by_column: Floats,
+    ones: Floats,
+    codes: Codes,
+    laid_out_for: Longs,
+    work: Floats,
     signals: Floats,
 ) -> None:
     """Shrunk means of residuals, weighted by powers of the cosine. A long history is cut around the query."""
-    room = by_column.shape[1]
-    # A user's items are laid out by columns as they are needed, and serve all of that user's next queries.
-    laid_out_for = np.full(room // SIMD_WIDTH, -1)
-    codes, ones = np.zeros(room, np.int32), np.ones((1, room), np.float32)
-    products, gaps = np.empty((1, room), np.float32), np.empty(_MAX_COMPARED, np.float32)
-    cosines, errors = np.empty(_MAX_COMPARED, np.float32), np.empty(_MAX_COMPARED, np.float32)
-    for row, user in enumerate(users):
-        start, high, item, time = starts[user], starts[user + 1], items[row], times[row]
-        low, own = start, vectors[item]
-        if high - low > _MAX_COMPARED:
-            middle = high if time == NO_TIME else bisect(rated_times, low, high, time)
-            low = max(low, min(middle - _MAX_COMPARED // 2, high - _MAX_COMPARED))
-        count = min(high - low, _MAX_COMPARED)
-        for at in range((low - start) // SIMD_WIDTH * SIMD_WIDTH, low - start + count, SIMD_WIDTH):
-            if laid_out_for[at // SIMD_WIDTH] != user:
-                laid_out_for[at // SIMD_WIDTH] = user
-                for j in range(at, min(at + SIMD_WIDTH, high - start)):
+    for row in range(len(users)):
+        user, item, time = users[row], items[row], times[row]
+        start, n_rated = starts[user], starts[user + 1] - starts[user]
+        low = 0
+        if n_rated > _MAX_COMPARED:
+            middle = n_rated if time == NO_TIME else bisect(rated_times, start, start + n_rated, time) - start
+            low = max(0, min(middle - _MAX_COMPARED // 2, n_rated - _MAX_COMPARED))
+        high, first = min(n_rated, low + _MAX_COMPARED), low // RUN * RUN
+        for at in range(first, high, RUN):
+            # A user's items are laid out by columns as they are needed, and serve that user's next queries.
+            if laid_out_for[at] != user:
+                laid_out_for[at] = user
+                for j in range(at, min(at + RUN, n_rated)):
                     codes[j] = rated[start + j]
-                for k in range(0, len(own), TILE):
-                    gather_tile(vectors, codes, ones, by_column, at, k)
-                    gather_tile(vectors, codes, ones, by_column, at + TILE, k)
+                    work[_RESIDUAL, j] = residuals[start + j, 0]
+                    work[_UNDATED_RESIDUAL, j] = residuals[start + j, 1]
+                for j in range(at, min(at + RUN, n_rated), TILE):
+                    for k in range(0, vectors.shape[1], TILE):
+                        gather_tile(vectors, codes, ones, by_column, j, k)
             a = b = c = d = zeros()
-            for k in range(0, len(own), 4):
-                a, b = a + own[k] * load(by_column, k, at), b + own[k + 1] * load(by_column, k + 1, at)
-                c, d = (
-                    c + own[k + 2] * load(by_column, k + 2, at),
-                    d + own[k + 3] * load(by_column, k + 3, at),
-                )
-            store(products, 0, at, a + b + (c + d))
-        near_items, near_times = rated[low : low + count], rated_times[low : low + count]
-        near_products, near_residuals = products[0, low - start :], residuals[low : low + count].reshape(-1)
-        view = int(time == NO_TIME)  # With no date, a neighbour's time effect is evidence too.
-        for j in range(count):
-            cosines[j] = near_products[j] * np.float32(near_items[j] != item)
-            gaps[j] = abs(np.float64(near_times[j]) - np.float64(time))
-            errors[j] = near_residuals[2 * j + 1] if view else near_residuals[2 * j]
-        similar = similar_weight = closest = closest_weight = recent = recent_weight = np.float32(0)
-        whole = (count + 31) // 32 * 32  # Whole vectors leave no slow remainder.
-        for j in range(count, whole):
-            cosines[j] = gaps[j] = errors[j] = 0
-        for j in range(whole):
-            residual, cosine = errors[j], np.float32(0.5) * (cosines[j] + abs(cosines[j]))
-            fourth = cosine * cosine * cosine * cosine
-            near = fourth * np.float32(_RECENT_SECONDS) / (np.float32(_RECENT_SECONDS) + gaps[j])
-            similar, similar_weight = similar + fourth * cosine * residual, similar_weight + fourth * cosine
-            tenth = fourth * fourth * cosine * cosine
-            closest, closest_weight = closest + tenth * residual, closest_weight + tenth
+            for k in range(vectors.shape[1]):
+                own = vectors[np.uint32(item), k]
+                a, b = a + own * load(by_column, k, at), b + own * load(by_column, k, at + SECOND)
+                c, d = c + own * load(by_column, k, at + THIRD), d + own * load(by_column, k, at + FOURTH)
+            store(work, _COSINE, at, a)
+            store(work, _COSINE, at + SECOND, b)
+            store(work, _COSINE, at + THIRD, c)
+            store(work, _COSINE, at + FOURTH, d)
+        # With no date, a neighbour's time effect is evidence too.
+        view = _UNDATED_RESIDUAL if time == NO_TIME else _RESIDUAL
+        for j in range(np.uint64(low), np.uint64(high)):
+            work[_COSINE, j] *= np.float32(codes[j] != item)
+        for j in range(np.uint64(low), np.uint64(high)):
+            work[_GAP, j] = abs(np.float64(rated_times[np.uint64(start) + j]) - np.float64(time))
+        store(work, _COSINE, high, zeros())
+        similar = similar_weight = closest = closest_weight = recent = recent_weight = zeros()
+        for at in range(low, high, SIMD_WIDTH):
+            residual, cosine = load(work, view, at), load(work, _COSINE, at)
+            cosine = cosine * (cosine > 0)
+            fourth = (cosine * cosine) * (cosine * cosine)
+            fifth, near = fourth * cosine, fourth * _RECENT_SECONDS / (_RECENT_SECONDS + load(work, _GAP, at))
+            similar, similar_weight = similar + fifth * residual, similar_weight + fifth
+            closest, closest_weight = closest + fifth * fifth * residual, closest_weight + fifth * fifth
             recent, recent_weight = recent + near * residual, recent_weight + near
-        signals[0, row] = _STEP * similar / (similar_weight + 0.7)
-        signals[1, row] = _STEP * closest / (closest_weight + 0.1)
-        signals[2, row] = _STEP * recent / (recent_weight + 0.5) if time != NO_TIME else 0
-        signals[3, row] = np.log1p(similar_weight)
+        signals[0, row] = _STEP * total(similar) / (total(similar_weight) + 0.7)
+        signals[1, row] = _STEP * total(closest) / (total(closest_weight) + 0.1)
+        signals[2, row] = _STEP * total(recent) / (total(recent_weight) + 0.5) if time != NO_TIME else 0
+        signals[3, row] = np.log1p(total(similar_weight))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from base_models.bayesian_mf.factors import Weights
 from base_models.bayesian_mf.paths import row_blocks
 from base_models.core.arrays import Codes, Doubles, Floats
 from base_models.core.compiled import kernel
@@ -26,6 +27,11 @@ class Noise:
         self.factors = [np.ones(ratings.n_users), np.ones(ratings.n_items)]
         self.overall = 1.5
         self.weights = np.full(len(ratings), self.overall, np.float32)
+
+    def factored(self, side: int) -> Weights:
+        """`weights` as seen from one side."""
+        own, other = self.overall * self.factors[side], self.factors[1 - side]
+        return Weights(own.astype(np.float32), other.astype(np.float32))
 
     def draw(self, side: int, residuals: Floats, rng: np.random.Generator) -> None:
         """Draw one side's factors and the overall one, and correct `weights`."""

@@ -11,6 +11,7 @@ from base_models.bayesian_mf.probit import expected_ratings
 from base_models.bayesian_mf.sides import Side, moments
 from base_models.core.arrays import Codes, Doubles, Floats
 from base_models.core.component import Component
+from base_models.core.products import paired_products
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
 from base_models.core.threads import even_blocks, run_blocks
 
@@ -107,7 +108,7 @@ class Posterior(Component, kind="_BayesianPosterior"):
         if not undated.all():
             for effect in self.effects_:
                 effect.add(*effect.locate(pairs, history, fitted), effects[:, None], variances)
-        products = np.einsum("ij,ij->i", self.users_.factors_[users], self.items_.factors_[items])
+        products = paired_products(self.users_.factors_, users, self.items_.factors_, items)
         return Scores(products + effects, np.sqrt(variances), effects)
 
     def noise(self, pairs: Pairs) -> Floats:

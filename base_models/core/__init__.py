@@ -1,7 +1,7 @@
 """What every model is built on, and all that `blend` uses of it: ratings, saving, kernels and threads."""
 
 from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
-from base_models.core.compiled import inlined, kernel
+from base_models.core.compiled import exact_kernel, inlined, kernel
 from base_models.core.component import Component, kinds_of, named
 from base_models.core.errors import BlendError, DivergedError, GateError, unknown_name
 from base_models.core.events import Events, top_quarter
@@ -55,6 +55,7 @@ __all__ = [
     "count_folds",
     "derive_seed",
     "even_blocks",
+    "exact_kernel",
     "flatten",
     "group_folds",
     "group_rows",

@@ -18,9 +18,7 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(
-        nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options
-    )(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     # Where neither the package folder nor home is writable, each process compiles for itself.
     with suppress(RuntimeError, OSError):
         dispatcher._cache = KernelCache(function)  # What `enable_caching` does, with our class.
@@ -29,9 +27,14 @@ def _compile(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function of arrays and scalars on first use, and cache the machine code."""
+    return _compile(function, fastmath=_FAST_MATH)
+
+
+def exact_kernel(function: Function) -> Function:
+    """A `kernel` that rounds every operation as numpy does."""
     return _compile(function)
 
 
 def inlined(function: Function) -> Function:
     """A small helper that is compiled into the kernels that call it."""
-    return _compile(function, inline="always")
+    return _compile(function, fastmath=_FAST_MATH, inline="always")

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats
 from base_models.core.compiled import kernel
+from base_models.core.simd import dot
 
 _NORM = 4000
 """No partial sum passes the product of two norms, and float32 is exact up to 4096 squared."""
@@ -69,6 +70,15 @@ def scaled(matrix: csr_array, rows: Floats, columns: Floats) -> csr_array:
     """diag(rows) @ matrix @ diag(columns)."""
     values = matrix.data * np.repeat(rows, np.diff(matrix.indptr)) * columns[matrix.indices]
     return csr_array((values, matrix.indices.copy(), matrix.indptr), shape=matrix.shape)
+
+
+@kernel
+def paired_products(left: Floats, left_rows: Codes, right: Floats, right_rows: Codes) -> Floats:
+    """The dot product of each pair of rows, in matrices of a `padded` width."""
+    products = np.empty(len(left_rows), np.float32)
+    for pair in range(len(products)):
+        products[pair] = dot(left, left_rows[pair], right, right_rows[pair])
+    return products
 
 
 @kernel

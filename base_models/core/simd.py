@@ -1,7 +1,7 @@
 """SIMD arithmetic on sixteen floats at a time, for kernels that loop over rows of factors.
 
 Left to itself, the compiler spends longer checking a short row's length and overlap than working on it.
-`load` gives a value that `+`, `-` and `*` combine with another such value or with a scalar, as one
+`load` gives a value that `+`, `-`, `*`, `/` and `>` combine with another such value or with a scalar, as one
 vector instruction or a few. It reads C-ordered float32 matrices whose width is a multiple of `SIMD_WIDTH`.
 """
 
@@ -19,6 +19,8 @@ from base_models.core.arrays import Floats
 from base_models.core.compiled import inlined
 
 SIMD_WIDTH = 16
+SECOND, THIRD, FOURTH, RUN = range(SIMD_WIDTH, 5 * SIMD_WIDTH, SIMD_WIDTH)
+"""Where the vectors in a run of four start, and its length. Four sums at once hide each other's latency."""
 LOOK_AHEAD = 8
 """How many ratings ahead a kernel prefetches."""
 
@@ -119,13 +121,18 @@ def _total(_: Any, value: Any) -> Any:
     return types.float32(_vector_type), generate
 
 
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+def _greater(builder: Any, left: Any, right: Any) -> Any:
+    """1 where it holds, and 0 elsewhere."""
+    return builder.select(builder.fcmp_ordered(">", left, right), _VECTOR([1.0] * SIMD_WIDTH), _VECTOR(None))
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: Callable[[Any, Any, Any], Any]) -> None:
     def result_type(left: Any, right: Any) -> Any:
         return _vector_type if _vector_type in (left, right) else None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = (_as_vector(context, builder, *pair) for pair in zip(args, signature.args, strict=True))
-        return getattr(builder, instruction)(*operands)
+        return instruction(builder, *operands)
 
     type_callable(operation)(lambda _: result_type)
     for kinds in (_VectorType, _VectorType), (_VectorType, types.Number), (types.Number, _VectorType):
@@ -133,10 +140,12 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 
 
 zeros, load, store, prefetch, total = map(intrinsic, (_zeros, _load, _store, _prefetch, _total))
-_define(operator.add, "fadd")
-_define(operator.iadd, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.iadd, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(operator.gt, _greater)
 
 
 @inlined

@@ -5,11 +5,11 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from base_models.core.arrays import Codes, Floats, Longs, Mask
-from base_models.core.compiled import kernel
+from base_models.core.arrays import Floats, Longs, Mask
 from base_models.core.model import Model
+from base_models.core.products import paired_products
 from base_models.core.ratings import Pairs, Ratings
-from base_models.core.simd import dot, zero_rows
+from base_models.core.simd import zero_rows
 from base_models.core.threads import even_blocks, run_blocks
 from base_models.factors.ridge import Penalty, Side, factor_size, solve_rows
 
@@ -68,10 +68,14 @@ class FactorModel(Model, kind="_FactorModel"):
         return list(map(count_penalty, _counts(ratings), self.mean_counts_))
 
     def _predict(self, pairs: Pairs) -> Floats:
+        def predict(start: int, stop: int) -> None:
+            users, items = pairs.users[start:stop], pairs.items[start:stop]
+            products = paired_products(self.user_factors_, users, self.item_factors_, items)
+            biases = np.float64(self.mean_) + self.user_bias_[users] + self.item_bias_[items]
+            predictions[start:stop] = biases + products
+
         predictions = np.empty(len(pairs), np.float32)
-        users, items = self._sides()
-        blocks = even_blocks(len(pairs))
-        run_blocks(_predict, blocks, pairs.users, pairs.items, *users, *items, self.mean_, predictions)
+        run_blocks(predict, even_blocks(len(pairs)))
         return predictions
 
     def factors(self) -> tuple[Floats, Floats]:
@@ -159,22 +163,3 @@ def _evidence(factors: Floats, counts: Longs) -> float:
     weighted = factors * np.sqrt(counts, dtype=np.float32)[:, None]
     gram = (weighted.T @ weighted).astype(np.float64)
     return float(np.square(gram).sum() / max(np.trace(gram) * counts.sum(), 1e-9))
-
-
-@kernel
-def _predict(
-    start: int,
-    stop: int,
-    users: Codes,
-    items: Codes,
-    user_factors: Floats,
-    user_bias: Floats,
-    item_factors: Floats,
-    item_bias: Floats,
-    mean: float,
-    predictions: Floats,
-) -> None:
-    for row in range(start, stop):
-        user, item = users[row], items[row]
-        product = dot(user_factors, user, item_factors, item)
-        predictions[row] = mean + user_bias[user] + item_bias[item] + product

@@ -102,7 +102,12 @@ class Ensemble(Component):
             np.zeros(len(pairs)),
         )
         # With a user's queries side by side, models find that user's history in the processor's cache.
-        order = np.argsort(pairs.users) if stacker else np.arange(len(pairs))
+        # The few with an unknown id go last, so that most blocks have one stacker.
+        order = (
+            np.argsort(pairs.users + (labels.statuses > 0) * np.int64(self.history.n_users))
+            if stacker
+            else np.arange(len(pairs))
+        )
         meta_features = self.meta_features if level or (stacker and stacker.reads_features) else None
 
         def score_block(block: tuple[int, int]) -> None:

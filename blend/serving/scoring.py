@@ -16,7 +16,7 @@ from blend.storage.atomic import PathLike
 from blend.tables import Batch, Columns, Source, read_batches, write_table
 from blend.tables.columns import NO_COLUMN
 
-BATCH_ROWS = 131_072
+BATCH_ROWS = 262_144
 _STATUSES = [status.name.lower() for status in Status]
 _Task = tuple[Pairs, dict[str, Doubles], float | None]
 

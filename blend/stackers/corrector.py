@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.core import Doubles, Floats, Longs, kernel
+from base_models.core import Doubles, Floats, Longs, exact_kernel
 from blend.stackers.linear import Linear
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
 from blend.stackers.stacker import Stacker
@@ -46,15 +46,20 @@ class Corrector(Stacker, kind="_Corrector"):
         return [names[column] for column in self.varied_]
 
     def _of_models(self, queries: StackerInputs, blend: Doubles) -> Floats:
-        columns = blend[:, None] - self.centre_, queries.predictions - blend[:, None]
-        return (np.hstack(columns) / self.spread_).astype(np.float32)
+        columns = np.vstack([blend - self.centre_, queries.predictions.T - blend])
+        return np.ascontiguousarray((columns / self.spread_).T, np.float32)
 
     def _inputs(self, queries: StackerInputs, blend: Doubles) -> Floats:
-        varied, features = self.varied_, np.ascontiguousarray(queries.features, np.float32)
-        limits = np.array([self.low_[varied], self.high_[varied], self.means_])
-        inputs = _centred(np.ascontiguousarray(self._of_models(queries, blend)), features, varied, limits)
-        inputs /= self.deviations_  # A kernel rounds quotients otherwise, across a tree's threshold.
+        varied, models = self.varied_, self._of_models(queries, blend)
+        limits = np.array([self.low_[varied], self.high_[varied], self.means_, self.deviations_])
+        inputs, n_left = np.empty((len(queries), len(varied)), np.float32), self._n_model_inputs()
+        _standardise(_columns(models, varied[:n_left]), limits, inputs, 0)
+        _standardise(_columns(queries.features, varied[n_left:] - models.shape[1]), limits, inputs, n_left)
         return inputs
+
+    def _n_model_inputs(self) -> int:
+        """How many of the leading inputs are the blend and the models' differences from it."""
+        return int(np.count_nonzero(self.varied_ <= len(self.model_names_)))
 
     def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         """Learn what to add to `blend`, in units of `spread_`."""
@@ -88,21 +93,20 @@ class Leftover:
         return curvatures * residuals / self._spread, curvatures
 
 
-@kernel
-def _centred(left: Floats, right: Floats, columns: Longs, limits: Floats) -> Floats:
-    """Some `columns` of two matrices side by side. `limits` has rows of lows, highs and means."""
-    inputs, n_left = np.empty((len(left), len(columns)), np.float32), left.shape[1]
-    lows, highs, means = limits[0], limits[1], limits[2]
-    n_from_left = 0
-    for column in columns:
-        n_from_left += column < n_left
-    for row in range(len(left)):
-        own = inputs[row]
-        for k in range(n_from_left):
-            own[k] = left[row, np.uint64(columns[k])]
-        for k in range(np.uint64(n_from_left), np.uint64(len(columns))):
-            own[k] = right[row, np.uint64(columns[k] - n_left)]
-        for k in range(len(own)):
-            value = own[k] if own[k] > lows[k] else lows[k]
-            own[k] = (value if value < highs[k] else highs[k]) - means[k]
-    return inputs
+def _columns(matrix: Floats, columns: Longs) -> Floats:
+    wanted = matrix if len(columns) == matrix.shape[1] else matrix.take(columns, axis=1)
+    return np.ascontiguousarray(wanted, np.float32)
+
+
+@exact_kernel
+def _standardise(values: Floats, limits: Floats, inputs: Floats, first: int) -> None:
+    """Fill `inputs` from the column `first` on. `limits` has their lows, highs, means and deviations.
+
+    Other rounding could move an input across a tree's threshold.
+    """
+    for row in range(len(values)):
+        for k in range(np.uint64(values.shape[1])):
+            value, at = values[row, k], np.uint64(first) + k
+            value = value if value > limits[0, at] else limits[0, at]
+            value = value if value < limits[1, at] else limits[1, at]
+            inputs[row, at] = (value - limits[2, at]) / limits[3, at]

@@ -1,4 +1,4 @@
-"""Gradient-boosted trees: fitted by LightGBM, kept as arrays and walked by a kernel."""
+"""Gradient-boosted trees: fitted by LightGBM, and kept as arrays."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Self
@@ -6,9 +6,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from base_models.core import BlendError, Codes, Doubles, Floats, group_folds, kernel, thread_count
+from base_models.core import BlendError, Doubles, Floats, group_folds, thread_count
 from blend.stackers.corrector import Corrector, Leftover
 from blend.stackers.out_of_fold import OutOfFold
+from blend.stackers.trees import complete_trees, sum_trees
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -80,7 +81,7 @@ class GBDT(Corrector, kind="gbdt"):
         self.columns_, self.thresholds_, self.leaves_ = complete_trees(booster, self.max_depth)
 
     def _correction(self, inputs: Floats) -> Doubles:
-        return walk_trees(inputs, self.columns_, self.thresholds_, self.leaves_, self.max_depth)
+        return sum_trees(inputs, self.columns_, self.thresholds_, self.leaves_)
 
 
 def tree_settings(stacker: Any, n_rows: int) -> dict[str, Any]:
@@ -102,50 +103,3 @@ def tree_settings(stacker: Any, n_rows: int) -> dict[str, Any]:
         "num_threads": thread_count() if n_rows > 500_000 else 1,
         "verbosity": -1,
     }
-
-
-def complete_trees(booster: Any, depth: int) -> tuple[Codes, Doubles, Doubles]:
-    """A booster's trees, padded to full depth, where node n has the children 2n and 2n + 1.
-
-    Scoring then needs no LightGBM, and walks without a branch, several times faster.
-    """
-    trees = booster.dump_model()["tree_info"]
-    width = 1 << depth
-    columns = np.zeros((len(trees), width), np.int32)
-    thresholds, leaves = np.zeros(columns.shape), np.zeros(columns.shape)
-
-    def place(tree: int, node: dict[str, Any], position: int, levels_left: int) -> None:
-        if "leaf_value" in node:
-            first = (position << levels_left) - width
-            leaves[tree, first : first + (1 << levels_left)] = node["leaf_value"]
-            return
-        columns[tree, position], thresholds[tree, position] = node["split_feature"], node["threshold"]
-        place(tree, node["left_child"], 2 * position, levels_left - 1)
-        place(tree, node["right_child"], 2 * position + 1, levels_left - 1)
-
-    for number, tree in enumerate(trees):
-        place(number, tree["tree_structure"], 1, depth)
-    return columns, thresholds, leaves
-
-
-@kernel
-def walk_trees(inputs: Floats, columns: Codes, thresholds: Doubles, leaves: Doubles, depth: int) -> Doubles:
-    totals = np.zeros(len(inputs))
-    nodes = np.empty(32, np.uint64)
-    one, width = np.uint64(1), np.uint64(1 << depth)
-    # A few rows descend together, so that their loads overlap.
-    for start in range(0, len(inputs), len(nodes)):
-        block, sums = inputs[start : start + len(nodes)], totals[start : start + len(nodes)]
-        for tree in range(len(columns)):
-            column, threshold, leaf = columns[tree], thresholds[tree], leaves[tree]
-            for row in range(len(block)):
-                nodes[row] = one
-            for _ in range(depth):
-                for row in range(len(block)):
-                    node = nodes[row]
-                    nodes[row] = (
-                        node + node + np.uint64(block[row, np.uint32(column[node])] > threshold[node])
-                    )
-            for row in range(len(block)):
-                sums[row] += leaf[nodes[row] - width]
-    return totals

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from base_models.core import Doubles, Floats, kernel
-from base_models.core.simd import SIMD_WIDTH, load, padded, store
+from base_models.core.simd import SIMD_WIDTH, empty_rows, load, store, zero_rows
 
 
 class Trainer:
@@ -51,9 +51,11 @@ class Trainer:
 def forward(inputs: Floats, layers: list[Floats]) -> Doubles:
     """Each row's output, which does not depend on the other rows."""
     for layer in layers:
-        wide = np.zeros((len(layer), padded(layer.shape[1])), np.float32)
+        wide = zero_rows(*layer.shape)
         wide[:, : layer.shape[1]] = layer
-        inputs = _affine(np.ascontiguousarray(inputs, np.float32), wide, layer is not layers[-1])
+        outputs = empty_rows(len(inputs), layer.shape[1])
+        _affine(np.ascontiguousarray(inputs, np.float32), wide, layer is not layers[-1], outputs)
+        inputs = outputs
     return inputs[:, 0].astype(np.float64)
 
 
@@ -72,10 +74,9 @@ def _adam(layer: Floats, gradient: Floats, mean: Floats, square: Floats, setting
 
 
 @kernel
-def _affine(inputs: Floats, layer: Floats, rectified: bool) -> Floats:
+def _affine(inputs: Floats, layer: Floats, rectified: bool, outputs: Floats) -> None:
     """Not BLAS, whose rounding depends on a row's place in the batch. Four rows share each load."""
     n_inputs, last = len(layer) - 1, len(inputs) - 1
-    outputs = np.empty((len(inputs), layer.shape[1]), np.float32)
     for first in range(0, len(inputs), 4):
         second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
         w, x, y, z = inputs[first], inputs[second], inputs[third], inputs[fourth]
@@ -84,11 +85,9 @@ def _affine(inputs: Floats, layer: Floats, rectified: bool) -> Floats:
             for k in range(n_inputs):
                 weights = load(layer, k, out)
                 a, b, c, d = a + w[k] * weights, b + x[k] * weights, c + y[k] * weights, d + z[k] * weights
+            if rectified:
+                a, b, c, d = a * (a > 0), b * (b > 0), c * (c > 0), d * (d > 0)
             store(outputs, first, out, a)
             store(outputs, second, out, b)
             store(outputs, third, out, c)
             store(outputs, fourth, out, d)
-    flat = outputs.reshape(-1)
-    for position in range(len(flat) * rectified):
-        flat[position] = flat[position] if flat[position] > 0 else 0
-    return outputs

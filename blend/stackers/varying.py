@@ -9,13 +9,7 @@ from blend.stackers.newton import fit_linear
 from blend.stackers.out_of_fold import OutOfFold
 
 
-class _Varying(Corrector):
-    def _n_model_inputs(self) -> int:
-        """How many of the leading inputs are the blend and the models' differences from it."""
-        return int(np.count_nonzero(self.varied_ <= len(self.model_names_)))
-
-
-class Binned(_Varying, kind="binned"):
+class Binned(Corrector, kind="binned"):
     """A ridge in each of `n_bins` equally full bins, shrunk to the global one ("The BigChaos Solution").
 
     `by` names a meta-feature. The default is the support, or the blend itself where there are none.
@@ -51,7 +45,7 @@ class Binned(_Varying, kind="binned"):
         return correction
 
 
-class FeatureWeighted(_Varying, kind="feature_weighted"):
+class FeatureWeighted(Corrector, kind="feature_weighted"):
     """Weights that are linear in meta-features (Sill et al., "Feature-Weighted Linear Stacking", 2009).
 
     Every meta-feature enters as a term of its own, and the `n_features` most related to the models' errors
@@ -83,19 +77,23 @@ class FeatureWeighted(_Varying, kind="feature_weighted"):
     def _correction(self, inputs: Floats) -> Doubles:
         width, first = self._n_model_inputs(), 1 + inputs.shape[1]
         of_models = self.coefficients_[first:].reshape(len(self.chosen_), width)
-        return _bilinear(inputs, self.coefficients_[:first], self.chosen_, of_models)
+        results = np.full(len(inputs), self.coefficients_[0])
+        _add_bilinear(inputs, self.coefficients_[1:first], self.chosen_, of_models, results)
+        return results
 
 
 @kernel
-def _bilinear(inputs: Floats, linear: Doubles, chosen: Longs, of_models: Doubles) -> Doubles:
+def _add_bilinear(
+    inputs: Floats, linear: Doubles, chosen: Longs, of_models: Doubles, results: Doubles
+) -> None:
     """The same as a product with the design matrix, which is several times larger than the inputs."""
-    results, weights = np.empty(len(inputs)), linear[1:]
-    for row, own in enumerate(inputs):
-        total = linear[0]
-        for k in range(len(own)):
-            total += weights[k] * own[k]
-        for position, feature in enumerate(chosen):
+    for row in range(len(inputs)):
+        total = 0.0
+        for k in range(len(linear)):
+            total += linear[k] * inputs[row, k]
+        for position in range(len(chosen)):
+            weighted = 0.0
             for model in range(of_models.shape[1]):
-                total += of_models[position, model] * own[model] * own[feature]
-        results[row] = total
-    return results
+                weighted += of_models[position, model] * inputs[row, model]
+            total += weighted * inputs[row, np.uint64(chosen[position])]
+        results[row] += total

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from base_models import NO_TIME, Pairs, Ratings
 from base_models.bayesian_mf import BayesianMF, effects, normal
 from base_models.bayesian_mf.effects import Effect, plan_effects
-from base_models.bayesian_mf.factors import Layout, Vectors
+from base_models.bayesian_mf.factors import Layout, Vectors, Weights
 from base_models.bayesian_mf.low_rank import Samples, truncate
 from base_models.bayesian_mf.neighbours import describe_neighbours
 from base_models.bayesian_mf.paths import Paths
@@ -64,13 +64,14 @@ def test_vectors_are_drawn_from_the_ridge_posterior(side):
     rng, ratings = np.random.default_rng(0), planted_ratings(n_users=40, n_items=40, density=0.6)
     codes, other_codes = (ratings.users, ratings.items)[:: 1 - 2 * side]
     others = rng.normal(size=(42, 16)).astype(np.float32)
-    weights, residuals = rng.uniform(0.5, 2, len(ratings)).astype(np.float32), ratings.values.copy()
+    weights, residuals = Weights(*rng.uniform(0.7, 1.4, (2, 42)).astype(np.float32)), ratings.values.copy()
     precisions = np.r_[0, np.full(15, 20)].astype(np.float32)
     vectors, draws = Vectors(Layout.both(ratings)[side], 16), []
     for seed in rng.integers(2**62, size=1500).tolist():
         vectors.draw(others, precisions, residuals, weights, seed)
         draws.append(vectors.values[3, 1:].copy())
-    design, own = others[other_codes[codes == 3], 1:], weights[codes == 3]
+    met = other_codes[codes == 3]
+    design, own = others[met, 1:], weights.own[3] * weights.other[met]
     covariance = np.linalg.inv(design.T * own @ design + 20 * np.eye(15))
     mean = covariance @ (design.T * own) @ ratings.values[codes == 3]
     np.testing.assert_allclose(np.mean(draws, axis=0), mean, atol=0.02)
@@ -78,6 +79,28 @@ def test_vectors_are_drawn_from_the_ridge_posterior(side):
     scores = (vectors.values[codes] * others[other_codes]).sum(axis=1)
     np.testing.assert_allclose(residuals, ratings.values - scores, atol=1e-3)
     assert not vectors.values[:, 0].any()
+
+
+def test_neighbour_signals_equal_a_plain_computation_on_histories_of_any_length():
+    rng, lengths = np.random.default_rng(0), [1, 15, 16, 64, 65, 768, 769, 1000]
+    users = np.repeat(np.arange(1, 9), lengths)
+    items = np.concatenate([rng.permutation(1000)[:n] + 1 for n in lengths])
+    times = START + 60 * rng.permutation(len(users))
+    history = Ratings.build(Pairs.of(users, items, times), np.zeros(len(users)), 9, 1001)
+    residuals = rng.integers(-60, 60, (len(users), 2)).astype(np.int8)
+    vectors = rng.normal(0.1, 0.15, (1001, 32)).astype(np.float32)
+    times = np.where(rng.random(300) < 0.3, NO_TIME, rng.choice(times, 300))
+    queries = Pairs.of(rng.integers(0, 9, 300), rng.integers(0, 1001, 300), times)
+    found = describe_neighbours(queries, history, residuals, vectors)
+    for user, item, time, signals in zip(queries.users, queries.items, times, found.T, strict=True):
+        rows, dated = np.flatnonzero(history.users == user), time != NO_TIME
+        middle = np.searchsorted(history.times[rows], time) if dated else len(rows)
+        rows = rows[max(0, min(middle - 384, len(rows) - 768)) :][:768]
+        cosines = (vectors[history.items[rows]] @ vectors[item]).clip(0) * (history.items[rows] != item)
+        recency = 600 / (600 + np.abs(history.times[rows] - time)) if dated else 0
+        weighted = (cosines**5, 0.7), (cosines**10, 0.1), (cosines**4 * recency, 0.5)
+        means = [w @ residuals[rows, int(not dated)] / 32 / (w.sum() + reg) for w, reg in weighted]
+        np.testing.assert_allclose(signals, [*means, np.log1p(np.sum(cosines**5))], atol=1e-4)
 
 
 def test_the_prior_learns_planted_loadings_and_keeps_deviations_current():

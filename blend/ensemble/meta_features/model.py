@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt
 from scipy.sparse import csr_array
 
 from base_models import NO_TIME, Baseline, Cost, Forecast, Model, Pairs, Ratings
-from base_models.core import DAY, Codes, Floats, Longs, Mask, even_blocks, parallel_map, run_blocks
+from base_models.core import DAY, Codes, Floats, Longs, Mask, parallel_map
 from blend.ensemble.meta_features.profiles import PROFILE, profiles
 from blend.ensemble.meta_features.timeline import TIMELINE, describe_timeline, first_and_last_times
 
@@ -69,15 +69,7 @@ class MetaFeatures(Model):
         return {f"{side}_attribute_{number}": column for number, column in enumerate(rows.T)}
 
     def _time_features(self, pairs: Pairs) -> dict[str, Floats]:
-        history, baseline = self.history_, self.baseline_
-        table = np.zeros((len(TIMELINE), len(pairs)), np.float32)
-        run_blocks(
-            describe_timeline,
-            even_blocks(len(pairs)),
-            *(pairs.users, pairs.items, pairs.times),
-            *(*history.by_user, history.times),
-            *(baseline.user_bias_, baseline.item_bias_, self.item_log_count_, *self.range_, table),
-        )
+        table = describe_timeline(pairs, self.history_, self.baseline_, self.item_log_count_, self.range_)
         first, last = (times[pairs.items] for times in self.item_times_)
         ages = {"item_age": _log_days(first, pairs.times), "item_idle": _log_days(last, pairs.times)}
         return dict(zip(TIMELINE, table, strict=True)) | ages

@@ -1,4 +1,4 @@
-"""Boosted trees as the stacker of lists: fitted by LightGBM, and walked as those of `GBDT` are."""
+"""Boosted trees as the stacker of lists: fitted by LightGBM, and kept as those of `GBDT` are."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -6,9 +6,10 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from base_models.core import UNKNOWN, Doubles, Floats, Mask
-from blend.stackers.gbdt import Share, complete_trees, missing_trees, tree_settings, walk_trees
+from blend.stackers.gbdt import Share, missing_trees, tree_settings
 from blend.stackers.lists.softmax import Softmax
 from blend.stackers.lists.stacker import Candidates, ListStacker
+from blend.stackers.trees import complete_trees, sum_trees
 
 _QUERIES_PER_TREE = 40
 
@@ -55,5 +56,5 @@ class LambdaRank(ListStacker, kind="lambdarank"):
         self.columns_, self.thresholds_, self.leaves_ = complete_trees(booster, self.max_depth)
 
     def _predict(self, features: Floats) -> Doubles:
-        trees = walk_trees(features, self.columns_, self.thresholds_, self.leaves_, self.max_depth)
+        trees = sum_trees(features, self.columns_, self.thresholds_, self.leaves_)
         return trees + self.linear_._predict(features)

@@ -12,10 +12,10 @@ from base_models.core.errors import BlendError
 from base_models.core.state import flatten, restore
 from base_models.core.threads import thread_budget
 from blend.stackers import GBDT, Auto, Bagged, Binned, Combined, FeatureWeighted, Greedy, Linear, Mean, Neural
-from blend.stackers.gbdt import complete_trees, walk_trees
 from blend.stackers.out_of_fold import Kind
 from blend.stackers.perceptron import forward
 from blend.stackers.splits import make_splits
+from blend.stackers.trees import complete_trees, sum_trees
 from blend.training.pruning import prune
 
 FIT, TEST = planted(), planted(seed=1)
@@ -96,11 +96,16 @@ def test_greedy_averages_the_useful_models():
     np.testing.assert_allclose(Greedy().fit(FIT).weights_, [0.46, 0.46, 0.08], atol=0.05)
 
 
-def test_walking_the_trees_equals_lightgbm():
+@pytest.mark.parametrize(("depth", "n_leaves"), [(1, 2), (5, 12), (10, 60)])
+def test_summing_the_trees_equals_lightgbm_on_both_sides_of_each_threshold(depth, n_leaves):
     inputs = FIT.predictions.astype(np.float32)
-    settings = {"max_depth": 5, "num_leaves": 12, "verbosity": -1, "num_threads": 1}
+    settings = {"max_depth": depth, "num_leaves": n_leaves, "verbosity": -1, "num_threads": 1}
     booster = lightgbm.train(settings, lightgbm.Dataset(inputs, FIT.targets), 20)
-    np.testing.assert_allclose(walk_trees(inputs, *complete_trees(booster, 5), 5), booster.predict(inputs))
+    trees = complete_trees(booster, depth)
+    edges = np.repeat(np.unique(trees[1]).astype(np.float32)[:, None], inputs.shape[1], axis=1)
+    inputs = np.vstack([inputs, edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
+    for rows in inputs, inputs[:1], inputs[:64]:
+        np.testing.assert_allclose(sum_trees(rows, *trees), booster.predict(rows), atol=1e-5)
 
 
 def test_running_the_network_equals_scikit_learn():

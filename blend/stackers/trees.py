@@ -1,0 +1,108 @@
+"""Trees as arrays, so that scoring needs no LightGBM."""
+
+from typing import Any
+
+import numpy as np
+
+from base_models.core import Codes, Doubles, Floats, Longs, Mask, kernel
+from base_models.core.simd import FOURTH, RUN, SECOND, SIMD_WIDTH, THIRD, load, store, zero_rows, zeros
+
+_LARGEST = 1e38
+
+
+def complete_trees(booster: Any, depth: int) -> tuple[Codes, Doubles, Doubles]:
+    """A booster's trees, padded to full depth, where node n has the children 2n and 2n + 1."""
+    trees = booster.dump_model()["tree_info"]
+    width = 1 << depth
+    columns = np.zeros((len(trees), width), np.int32)
+    thresholds, leaves = np.zeros(columns.shape), np.zeros(columns.shape)
+
+    def place(tree: int, node: dict[str, Any], position: int, levels_left: int) -> None:
+        if "leaf_value" in node:
+            first = (position << levels_left) - width
+            leaves[tree, first : first + (1 << levels_left)] = node["leaf_value"]
+            return
+        columns[tree, position], thresholds[tree, position] = node["split_feature"], node["threshold"]
+        place(tree, node["left_child"], 2 * position, levels_left - 1)
+        place(tree, node["right_child"], 2 * position + 1, levels_left - 1)
+
+    for number, tree in enumerate(trees):
+        place(number, tree["tree_structure"], 1, depth)
+    return columns, thresholds, leaves
+
+
+def sum_trees(inputs: Floats, columns: Codes, thresholds: Doubles, leaves: Doubles) -> Doubles:
+    """Each row's total over `complete_trees`.
+
+    A tree is its leftmost leaf, plus a step at each split where the row turns right. Many rows at once can
+    be tested against every split in less time than each would take to follow its own path.
+    """
+    trees, nodes = np.nonzero(_splits(leaves))
+    width = leaves.shape[1]
+    spans = width >> np.log2(nodes).astype(np.int64)
+    leftmost = nodes * spans - width
+    steps = leaves[trees, leftmost + spans // 2] - leaves[trees, leftmost]
+    splits = (
+        np.ascontiguousarray(nodes),
+        columns[trees, nodes],
+        _rounded_down(thresholds[trees, nodes]),
+        steps.astype(np.float32),
+    )
+    by_column, reached = zero_rows(inputs.shape[1], RUN), zero_rows(2 * width, RUN)
+    reached[1] = 1
+    totals = zero_rows(len(inputs) // RUN + 1, RUN)
+    _add_steps(np.ascontiguousarray(inputs), *splits, by_column, reached, totals)
+    return np.asarray(leaves[:, 0].sum() + totals.ravel()[: len(inputs)])
+
+
+def _splits(leaves: Doubles) -> Mask:
+    """By tree and node, whether the leaves below differ. That leaves out the padding."""
+    splits = np.zeros(leaves.shape, bool)
+    firsts, below, width = leaves, np.zeros(leaves.shape, bool), leaves.shape[1]
+    while width := width // 2:
+        below = below[:, ::2] | below[:, 1::2] | (firsts[:, ::2] != firsts[:, 1::2])
+        firsts, splits[:, width : 2 * width] = firsts[:, ::2], below
+    return splits
+
+
+def _rounded_down(thresholds: Doubles) -> Floats:
+    """A float32 exceeds the result just when it exceeds the threshold."""
+    nearest = thresholds.clip(-_LARGEST, _LARGEST).astype(np.float32)
+    return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+
+
+@kernel
+def _add_steps(
+    inputs: Floats,
+    nodes: Longs,
+    columns: Codes,
+    thresholds: Floats,
+    steps: Floats,
+    by_column: Floats,
+    reached: Floats,
+    totals: Floats,
+) -> None:
+    """`reached` is 1 for the rows of a run that come to a node. Parents precede their children."""
+    for run in range(len(totals)):
+        first = run * RUN
+        n_rows = min(RUN, len(inputs) - first)
+        for row in range(np.uint64(n_rows)):
+            for column in range(np.uint64(inputs.shape[1])):
+                by_column[column, row] = inputs[np.uint64(first) + row, column]
+        a = b = c = d = zeros()
+        for split in range(len(nodes)):
+            node, column, threshold, step = nodes[split], columns[split], thresholds[split], steps[split]
+            if 4 * node < len(reached):  # Its children may be splits.
+                for at in range(0, RUN, SIMD_WIDTH):
+                    here = load(reached, node, at)
+                    right = here * (load(by_column, column, at) > threshold)
+                    store(reached, 2 * node, at, here - right)
+                    store(reached, 2 * node + 1, at, right)
+            a += step * load(reached, node, 0) * (load(by_column, column, 0) > threshold)
+            b += step * load(reached, node, SECOND) * (load(by_column, column, SECOND) > threshold)
+            c += step * load(reached, node, THIRD) * (load(by_column, column, THIRD) > threshold)
+            d += step * load(reached, node, FOURTH) * (load(by_column, column, FOURTH) > threshold)
+        store(totals, run, 0, a)
+        store(totals, run, SECOND, b)
+        store(totals, run, THIRD, c)
+        store(totals, run, FOURTH, d)
