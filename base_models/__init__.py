@@ -14,6 +14,7 @@ from base_models.factors.nsvd import NSVD
 from base_models.factors.svd import SVD
 from base_models.factors.svdpp import SVDpp
 from base_models.factors.temporal_mf import TemporalMF
+from base_models.neighbours.implicit_knn import ImplicitKNN
 from base_models.neighbours.joint_knn import JointKNN
 from base_models.neighbours.knn import ItemKNN, UserKNN
 from base_models.neighbours.residual_knn import ResidualKNN
@@ -47,6 +48,7 @@ __all__ = [
     "GraphFilter",
     "Histories",
     "ImplicitALS",
+    "ImplicitKNN",
     "ItemAttributes",
     "ItemKNN",
     "JointKNN",

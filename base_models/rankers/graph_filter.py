@@ -12,9 +12,9 @@ from base_models.core.histories import Histories
 from base_models.core.model import Cost
 from base_models.core.products import Quantised, scaled
 from base_models.core.ranker import Signals
+from base_models.core.subspace import directions_cost, top_directions
 from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.samples import sample_histories
-from base_models.rankers.subspace import directions_cost, top_directions
 from base_models.rankers.weights import history_views, inverse_power
 
 _MOST_EVENTS = 10_000_000

@@ -11,8 +11,8 @@ from base_models.core.histories import Histories
 from base_models.core.model import Cost
 from base_models.core.products import Quantised, scaled
 from base_models.core.ranker import Ranker
+from base_models.core.subspace import directions_cost, top_directions
 from base_models.rankers.samples import sample_histories
-from base_models.rankers.subspace import directions_cost, top_directions
 from base_models.rankers.weights import inverse_power
 
 _MOST_EVENTS = 10_000_000

@@ -10,7 +10,7 @@ from base_models.core.arrays import Codes, Floats
 from base_models.core.grouping import count_codes, offsets
 from base_models.core.products import Quantised, product, scaled
 from base_models.core.ratings import Ratings
-from base_models.rankers.subspace import top_directions
+from base_models.core.subspace import top_directions
 from base_models.rankers.weights import inverse_power
 
 N_FACTORS = 96

@@ -10,6 +10,7 @@ from base_models import (
     BayesianMF,
     BiasedMF,
     GlobalEffects,
+    ImplicitKNN,
     ItemKNN,
     JointKNN,
     Model,
@@ -25,7 +26,7 @@ from blend.training.recipe import Recipe
 
 _FAST_BAYESIAN_MOST_RATINGS = 3_000_000  # Beyond this, its memory is out of place in a quick recipe.
 _MANY_RATINGS = 10_000_000  # With more, the RBM on its one thread and the SVD cost far more than they add.
-_FEW_RATINGS = 500_000  # With more that have dates, an RBM or a second, undated chain adds nothing.
+_FEW_RATINGS = 500_000  # With more, ImplicitKNN adds little. Nor, given dates, do the RBM and UndatedMF.
 
 
 def quickest(ratings: Ratings) -> Recipe:
@@ -59,36 +60,43 @@ def medium(ratings: Ratings) -> Recipe:
 
 def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
-    models: list[Model] = [BayesianMF(n_epochs=_sweeps(ratings, 3 / 4)), ItemKNN(), Baseline()]
-    if len(ratings) <= _MANY_RATINGS:
-        models.append(SVD())
-    if len(ratings) <= (_FEW_RATINGS if ratings.time_span else _MANY_RATINGS):
+    few, many = len(ratings) <= _FEW_RATINGS, len(ratings) > _MANY_RATINGS
+    leader = BayesianMF(n_factors=_factors(ratings, 0 if many else 16), n_epochs=_sweeps(ratings, 3 / 4))
+    models: list[Model] = [leader, ItemKNN(max_links=128), Baseline(), *([] if many else [SVD()])]
+    if few:
+        models.append(ImplicitKNN())
+    if few or not (many or ratings.time_span):
         models.append(RBM(n_epochs=6))
     if ratings.time_span:
         models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
+    elif not many:
+        models.append(JointKNN())
     stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.1, max_depth=4)]
-    stacker = Combined(stackers=stackers, judged_rows=12_000, refit=False)
-    return Recipe(models=models, stacker=stacker, fold_effort=0.2, prune=True)
+    # With few ratings, the many folds and the stackers are most of the time.
+    stacker = Combined(stackers=stackers, judged_rows=8_000, refit=not few)
+    return Recipe(models=models, stacker=stacker, fold_effort=0.15 if few else 0.2, prune=True)
 
 
 def best(ratings: Ratings) -> Recipe:
     """A larger Bayesian fit, a second with the other link, the rest of the kit, and slower stackers."""
-    usual = BayesianMF()
-    n_factors = usual.size(ratings)[0]
-    if n_factors > 16 and min(ratings.n_users, ratings.n_items) > 1000:  # There is more structure to find.
-        n_factors += 32
-    other = BayesianMF(link="linear" if usual.is_ordinal(ratings) else "probit", neighbour_weight=0)
+    other = BayesianMF(link="linear" if BayesianMF().is_ordinal(ratings) else "probit", neighbour_weight=0)
     models = [
-        BayesianMF(n_factors=n_factors, n_epochs=_sweeps(ratings, 1.5)),
-        *([RBM()] if len(ratings) <= _MANY_RATINGS else []),
+        BayesianMF(n_factors=_factors(ratings, 32), n_epochs=_sweeps(ratings, 1.5)),
+        *([RBM(), ImplicitKNN()] if len(ratings) <= _MANY_RATINGS else []),
         *(_temporal(ratings), ItemKNN(), Baseline(), SVD(), BiasedMF(), *_undated(ratings, 1 / 4)),
         ResidualKNN(base=other.unfitted(n_epochs=_sweeps(ratings, 1 / 2))),
         *(GlobalEffects(), NSVD(), UserKNN(), JointKNN()),
     ]
     trees = GBDT(n_trees=600, learning_rate=0.04, max_depth=5, feature_share=0.2)
     stackers = [Linear(), Binned(), FeatureWeighted(), Bagged(stacker=Neural(), n_bags=3), trees]
-    stacker = Combined(stackers=stackers, refit=False)
+    stacker = Combined(stackers=stackers)
     return Recipe(models=models, stacker=stacker, held_out_rows=300_000, fold_effort=0.12, prune=True)
+
+
+def _factors(ratings: Ratings, n_more: int) -> int:
+    """Those that `BayesianMF` would choose, and `n_more` where there is more structure to find."""
+    n_factors = BayesianMF().size(ratings)[0]
+    return n_factors + n_more * (n_factors > 16 and min(ratings.n_users, ratings.n_items) > 1000)
 
 
 def _sweeps(ratings: Ratings, share: float) -> int:
