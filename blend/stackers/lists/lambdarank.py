@@ -39,14 +39,14 @@ class LambdaRank(ListStacker, kind="lambdarank"):
         import lightgbm
 
         self.linear_ = Softmax().fit(candidates, hits)
-        drawn = candidates.items != UNKNOWN
+        drawn, features = candidates.items != UNKNOWN, candidates.features.reshape(hits.size, -1)
         settings = tree_settings(self, drawn.size) | {
             "objective": "lambdarank",
             "lambdarank_truncation_level": 20,
             "lambda_l2": 10.0,
         }
         rows = lightgbm.Dataset(
-            candidates.features[drawn],
+            features if drawn.all() else features[drawn.ravel()],
             hits[drawn],
             group=drawn.sum(axis=1),
             init_score=self.linear_.predict(candidates)[drawn],

@@ -5,7 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from base_models.core import UNKNOWN, Codes, Component, Doubles, Floats, Longs, Mask, serial_blas
+from base_models.core import UNKNOWN, Codes, Component, Doubles, Floats, Longs, Mask, even_blocks, serial_blas
+
+_BLOCK = 256  # Queries. A stacker works on copies of their features.
 
 
 class Candidates(NamedTuple):
@@ -47,9 +49,12 @@ class ListStacker(Component, kind="_ListStacker"):
 
     def predict(self, candidates: Candidates) -> Floats:
         """Queries by places: a score that never depends on the other candidates, and -inf for padding."""
-        features = candidates.features
-        scores = self._predict(features.reshape(-1, features.shape[2])).reshape(features.shape[:2])
-        return np.where(candidates.items == UNKNOWN, -np.inf, scores).astype(np.float32)
+        scores = np.empty(candidates.items.shape, np.float32)
+        for start, stop in even_blocks(len(scores), _BLOCK):
+            features = candidates.features[start:stop]
+            rows = features.reshape(-1, features.shape[2])
+            scores[start:stop] = self._predict(rows).reshape(features.shape[:2])
+        return np.where(candidates.items == UNKNOWN, np.float32(-np.inf), scores)
 
     def _fit(self, candidates: Candidates, hits: Mask) -> None:
         raise NotImplementedError

@@ -6,7 +6,7 @@ from blend.training.recipe import Recipe
 
 _USUAL_FOLDS = 2
 _FOLD_EVENT_BYTES = 26
-_QUERY_BYTES = 4000  # For each ranker: its features of the candidates, and the stackers' copies of them.
+_QUERY_BYTES = 6000  # For each ranker: its features of the candidates, and the stackers' copies of them.
 
 
 def list_seconds(recipe: Recipe, events: Events) -> float:

@@ -1,11 +1,12 @@
 """The rankers' lists and candidates for held-out queries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from base_models.core import Codes, Doubles, Floats, Longs, Mask, Ranker, parallel_map
 from blend.ensemble.candidates import N_CANDIDATES, TOP, Rankings, history_blocks
@@ -115,18 +116,29 @@ def draw_candidates(
 
     A part's shares are measured on the next part, so that no event has a say in its own candidates.
     """
-    blocks, all_shares = [], []
-    for part in range(N_PARTS):
-        all_shares.append(folds[0].shares(parts[folds[0].queries.users] == (part + 1) % N_PARTS))
-        for fold in folds:
-            blocks += fold.ask(parts[fold.queries.users] == part, all_shares[-1], attributes)
-    return _join(blocks, len(folds[0].rankers)), np.mean(all_shares, axis=0)
+    all_shares = [
+        folds[0].shares(parts[folds[0].queries.users] == (part + 1) % N_PARTS) for part in range(N_PARTS)
+    ]
+    blocks = (
+        block
+        for part, shares in enumerate(all_shares)
+        for fold in folds
+        for block in fold.ask(parts[fold.queries.users] == part, shares, attributes)
+    )
+    n_queries = sum(len(fold.queries) for fold in folds)
+    return _join(blocks, n_queries, len(folds[0].rankers)), np.mean(all_shares, axis=0)
 
 
-def _join(blocks: list[HeldOut], n_rankers: int) -> HeldOut:
-    """The blocks' queries together. There may be none."""
-    if blocks:
-        return HeldOut(*map(np.concatenate, zip(*blocks, strict=True)))
+def _join(blocks: Iterable[HeldOut], most: int, n_rankers: int) -> HeldOut:
+    """The blocks' queries together, without holding all of them twice. There may be none."""
+    columns, n_filled = list[NDArray[Any]](), 0
+    for block in blocks:
+        columns = columns or [np.empty((most, *own.shape[1:]), own.dtype) for own in block]
+        for column, own in zip(columns, block, strict=True):
+            column[n_filled : n_filled + len(own)] = own
+        n_filled += len(block.users)
+    if columns:
+        return HeldOut._make(column[:n_filled] for column in columns)
     codes, numbers = np.zeros(0, np.int32), np.zeros(0, np.int64)
     lists, items = codes.reshape(0, n_rankers, TOP), codes.reshape(0, N_CANDIDATES)
     return HeldOut(
