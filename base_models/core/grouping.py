@@ -125,7 +125,7 @@ def _sort_users(
             elif key < keys[position[item]]:
                 continue
             keys[position[item]], value_of[item] = key, values[row]
-        keys[first:end].sort()
+        sort_pairs(keys[first:end], position[: end - first])  # No keys tie, and `position` is done with.
         for row in range(first, end):
             item, elapsed = keys[row] & item_mask, keys[row] >> item_bits
             users[row], items[row], values[row] = user, item, value_of[item]
