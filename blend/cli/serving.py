@@ -1,5 +1,6 @@
 """Commands that use a saved artifact."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 import blend
 from blend.cli import options
 from blend.cli.app import Load, Summary, command
+from blend.cli.compile_ahead import compiling_ahead, rehearse_scoring
 from blend.cli.show import say
 
 
@@ -29,7 +31,9 @@ def score(
 ) -> Summary:
     """Write every row of PAIRS with its prediction and status."""
     extras: dict[str, Any] = {"explain": explain, "interval": interval, "max_unknown": max_unknown}
-    summary = load(artifact).predict_file(pairs, output, columns=columns, outside=outside or (), **extras)
+    model = load(artifact)
+    with compiling_ahead(partial(rehearse_scoring, artifact), model.n_jobs):
+        summary = model.predict_file(pairs, output, columns=columns, outside=outside or (), **extras)
     say(f"Wrote {summary['rows']:,} rows to {output}; {summary['unknown_share']:.1%} have an unknown id.")
     return summary
 

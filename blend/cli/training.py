@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option
 import blend
 from blend.cli import options
 from blend.cli.app import Summary, command
+from blend.cli.compile_ahead import compiling_ahead, rehearse_training
 from blend.cli.show import print_table, say
 
 
@@ -62,7 +63,9 @@ def train(
     )
     tables: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
     tables |= {"outside": outside or (), "to_score": to_score}
-    model.fit(ratings, columns=columns, allow_suspect=allow_suspect, **tables)
+    is_like_default = task != "lists" and model.recipe in (None, "default", "best")
+    with compiling_ahead(rehearse_training, model.n_jobs if is_like_default else 1):
+        model.fit(ratings, columns=columns, allow_suspect=allow_suspect, **tables)
     model.save(output, inputs=inputs)
     _show_leaderboards(summary := model.fitted.describe())
     say(f"Saved to {output}.")

@@ -1,8 +1,11 @@
 """Running each kernel that serving needs once, so that numba compiles and caches it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from base_models.core import UNKNOWN, Pairs
+from blend.ensemble import Ensemble
 from blend.serving.lists.batches import recommend_batches
 from blend.serving.lists.eligible import Limits
 from blend.serving.lists.histories import history_of
@@ -11,7 +14,20 @@ from blend.serving.lists.search import Rank
 from blend.serving.lists.similar import similar_batches
 from blend.serving.scoring import Scorer
 from blend.serving.visitor import Visitor
+from blend.stackers.out_of_fold import StackerInputs
 from blend.tables.columns import AUTOMATIC
+
+
+def score_backwards(ensemble: Ensemble) -> None:
+    """Run the steps of `Ensemble.score` from the last to the first, each on a row of its own."""
+    if stacker := ensemble.stacker:
+        row = StackerInputs.of_columns(ensemble.model_names, np.zeros((1, len(ensemble.model_names))))
+        names = stacker.feature_names_
+        stacker.members_[0].predict(
+            replace(row, feature_names=names, features=np.zeros((1, len(names)), np.float32))
+        )
+    for model in filter(None, [ensemble.meta_features, *reversed(ensemble.models)]):
+        model.forecast(ensemble.history.pairs.take(slice(-1, None)))
 
 
 def exercise(scorer: Scorer) -> None:
