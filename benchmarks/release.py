@@ -61,7 +61,7 @@ def race_scoring(both, split, folder):
     warm = [min(each.score(one) for _ in range(5)) for each in both]
     compare("`score`, one pair, s", warm)
     compare(f"`score`, {N_PAIRS:,} pairs, s", [each.score(many) for each in both])
-    cold = [each.score(one, kernels="none yet") for each in both]
+    cold = [min(each.score(one, kernels=f"none yet {n}") for n in range(2)) for each in both]
     compare("Compiling in a first `score`, s", [a - b for a, b in zip(cold, warm, strict=True)])
 
 

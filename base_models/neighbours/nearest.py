@@ -55,8 +55,10 @@ def find_nearest(
         weights=np.empty(shape, np.float32),
         times=np.empty(shape, np.int64),
     )
-    entry_of = np.zeros(len(lists.starts), np.int32)
-    _find(users, items, times, by_user, lists, decay, entry_of, nearest)
+    room = len(lists.starts)
+    (hits, hit_times), (weights, gaps, close) = np.empty((2, room), np.int64), np.empty((3, room), np.float32)
+    scratch = np.zeros(room, np.int32), hits, hit_times, weights, gaps, close, weights.view(np.int32)
+    _find(users, items, times, by_user, lists, decay, nearest, *scratch)
     return nearest
 
 
@@ -102,13 +104,17 @@ def _find(
     by_user: Groups,
     lists: Lists,
     decay: TimeDecay,
-    entry_of: Codes,
     nearest: Nearest,
+    entry_of: Codes,
+    hits: Longs,
+    hit_times: Longs,
+    weights: Floats,
+    gaps: Floats,
+    close: Floats,
+    bits: Codes,
 ) -> None:
-    k, room = nearest.items.shape[1], len(entry_of)
-    hits, hit_times = np.empty(room, np.int64), np.empty(room, np.int64)
-    weights, gaps, close = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room, np.float32)
-    bits, neighbors = weights.view(np.int32), lists.neighbors
+    """The arrays from `entry_of` on are scratch space, and `bits` is a view of `weights`."""
+    k, neighbors = nearest.items.shape[1], lists.neighbors
     for query, user in enumerate(users):
         # `entry_of` holds one more than the entry, and is never cleared: only this user's range counts.
         first, n_rated = by_user.starts[user], by_user.starts[user + 1] - by_user.starts[user]

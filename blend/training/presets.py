@@ -61,20 +61,22 @@ def medium(ratings: Ratings) -> Recipe:
 def default(ratings: Ratings) -> Recipe:
     """One long Bayesian fit, and the cheap models whose errors differ most from its own."""
     few, many = len(ratings) <= _FEW_RATINGS, len(ratings) > _MANY_RATINGS
-    leader = BayesianMF(n_factors=_factors(ratings, 0 if many else 16), n_epochs=_sweeps(ratings, 3 / 4))
-    models: list[Model] = [leader, ItemKNN(max_links=128), Baseline(), *([] if many else [SVD()])]
-    if few:
-        models.append(ImplicitKNN())
-    if few or not (many or ratings.time_span):
-        models.append(RBM(n_epochs=6))
+    models: list[Model] = [ItemKNN(max_links=128), Baseline(), *([] if many else [SVD()])]
+    effort, fold_effort = 3 / 4, 0.2
+    if few:  # Their many folds are most of the time.
+        models += [ImplicitKNN(), RBM(n_epochs=6)]
+        effort, fold_effort = 2 / 3, 0.13
     if ratings.time_span:
         models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
-    elif not many:
+    elif few:
         models.append(JointKNN())
+    elif not many:  # These gain more than the sweeps that they replace.
+        models += [RBM(n_epochs=6), JointKNN()]
+        effort = 1 / 2
+    leader = BayesianMF(n_factors=_factors(ratings, 0 if many else 16), n_epochs=_sweeps(ratings, effort))
     stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.1, max_depth=4)]
-    # With few ratings, the many folds and the stackers are most of the time.
-    stacker = Combined(stackers=stackers, judged_rows=8_000, refit=not few)
-    return Recipe(models=models, stacker=stacker, fold_effort=0.15 if few else 0.2, prune=True)
+    stacker = Combined(stackers=stackers, judged_rows=8_000, refit=False)
+    return Recipe(models=[leader, *models], stacker=stacker, fold_effort=fold_effort, prune=True)
 
 
 def best(ratings: Ratings) -> Recipe:
