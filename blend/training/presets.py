@@ -63,9 +63,9 @@ def default(ratings: Ratings) -> Recipe:
     few, many = len(ratings) <= _FEW_RATINGS, len(ratings) > _MANY_RATINGS
     models: list[Model] = [ItemKNN(max_links=128), Baseline(), *([] if many else [SVD()])]
     effort, fold_effort = 3 / 4, 0.2
-    if few:  # Their many folds are most of the time.
+    if few:  # Time gains more in refitting the stackers, which are short of rows, than in sweeps.
         models += [ImplicitKNN(), RBM(n_epochs=6)]
-        effort, fold_effort = 2 / 3, 0.13
+        effort, fold_effort = 1 / 2, 0.14
     if ratings.time_span:
         models += [TemporalMF(n_factors=32, n_epochs=10), *_undated(ratings, 0.15)]
     elif few:
@@ -75,7 +75,7 @@ def default(ratings: Ratings) -> Recipe:
         effort = 1 / 2
     leader = BayesianMF(n_factors=_factors(ratings, 0 if many else 16), n_epochs=_sweeps(ratings, effort))
     stackers = [Linear(), FeatureWeighted(), Neural(), GBDT(learning_rate=0.1, max_depth=4)]
-    stacker = Combined(stackers=stackers, judged_rows=8_000, refit=False)
+    stacker = Combined(stackers=stackers, judged_rows=8_000, refit=few)
     return Recipe(models=[leader, *models], stacker=stacker, fold_effort=fold_effort, prune=True)
 
 
