@@ -1,6 +1,7 @@
-"""Seconds of every command on generated ratings: python benchmarks/commands.py N_RATINGS ...
+"""Seconds of the commands on generated ratings: python benchmarks/commands.py N_RATINGS ...
 
-A tenth of the ratings is kept out of training, as the pairs, the test and the update.
+A tenth of the ratings is kept out of training, as the pairs, the test and the update. `stack` has a
+benchmark of its own.
 """
 
 import sys

@@ -61,9 +61,8 @@ class Probit:
             sums += np.bincount(levels, values, len(counts))
         self.level_values = sums / counts
         shares = np.cumsum(counts) / len(ratings)
-        cuts = scipy.special.ndtri(shares[:-1]) + 0.002 * np.arange(
-            len(edges)
-        )  # Even a rare level starts with some room.
+        # Even a rare level starts with some room.
+        cuts = scipy.special.ndtri(shares[:-1]) + 0.002 * np.arange(len(edges))
         self.middle = int(np.abs(cuts).argmin())
         self.bounds = np.tile(np.r_[-FAR, cuts, FAR], (ratings.n_users, 1))
         self.latent = scipy.special.ndtri(shares - counts / len(ratings) / 2).astype(np.float32)[self.levels]
