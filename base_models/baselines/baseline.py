@@ -61,7 +61,7 @@ class Baseline(Model):
         return np.asarray(sum(sums) / np.maximum(weights, 1), np.float32)
 
     def _predict(self, pairs: Pairs) -> Floats:
-        return self.user_bias_[pairs.users] + self.item_bias_[pairs.items] + np.float32(self.mean_)
+        return self.user_bias_.take(pairs.users) + self.item_bias_.take(pairs.items) + np.float32(self.mean_)
 
     def factors(self) -> tuple[Floats, Floats]:
         users, items = self.user_bias_ + np.float32(self.mean_), self.item_bias_

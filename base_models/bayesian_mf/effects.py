@@ -11,14 +11,13 @@ from base_models.bayesian_mf.time_axes import (
     SESSION,
     TIME,
     UNDATED,
-    bisect,
     count_user_slots,
     find_slots,
 )
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.component import Component
-from base_models.core.grouping import offsets, ranges
+from base_models.core.grouping import bisect, offsets, ranges
 from base_models.core.ratings import DAY, UNKNOWN, Pairs, Ratings
 
 _HOUR = 3600
@@ -128,13 +127,15 @@ def _interpolate(
     variances: Floats,
 ) -> None:
     """Between two nodes a path follows its bridge, and beyond the last it decays to 0."""
+    after = 0
     for row in range(len(owners)):
         slot = slots[row]
         if slot == UNDATED:
             continue
         owner = owners[row]
         low, high = (starts[owner], starts[owner + 1]) if owner + 1 < len(starts) else (1, 1)
-        after = bisect(node_slots, low, high, slot)
+        if row == 0 or owner != owners[row - 1] or slot != slots[row - 1]:
+            after = bisect(node_slots, low, high, slot)
         for p in range(len(memories)):
             column = min(p, means.shape[1] - 1)
             if after < high and node_slots[after] == slot:

@@ -4,24 +4,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from base_models.bayesian_mf.sides import moments
-from base_models.bayesian_mf.time_axes import bisect
 from base_models.bayesian_mf.transpose import TILE, gather_tile
-from base_models.core.arrays import Codes, Floats, Longs
+from base_models.core.arrays import Codes, Doubles, Floats, Longs
 from base_models.core.compiled import kernel
+from base_models.core.grouping import bisect
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
 from base_models.core.simd import (
-    FOURTH,
     RUN,
-    SECOND,
-    SIMD_WIDTH,
-    THIRD,
-    load,
+    differences,
+    if_above,
+    load_run,
     padded,
-    scratch_rows,
     store,
     total,
     zero_rows,
-    zeros,
+    zero_run,
 )
 
 Bytes = NDArray[np.int8]
@@ -32,8 +29,9 @@ _MAX_RANK = 32
 _SHRINKAGE_RATINGS = 10
 _MAX_COMPARED = 768
 _RECENT_SECONDS = 600
-# The rows of the workspace, which has a column for each of a user's ratings.
-_COSINE, _GAP, _RESIDUAL, _UNDATED_RESIDUAL = range(4)
+_PRIOR_WEIGHTS = np.array([[0.7], [0.1], [0.5]], np.float32)
+# The rows of the workspace, which has a column for each rating of a run.
+_PLACE, _RESIDUAL, _UNDATED_RESIDUAL, _RECENCY = range(4)
 
 
 def directions(factors: Floats, counts: Longs) -> Floats:
@@ -56,20 +54,25 @@ def to_bytes(residuals: Floats) -> Bytes:
 
 
 def describe_neighbours(pairs: Pairs, history: Ratings, residuals: Bytes, item_directions: Floats) -> Floats:
-    """A row for each of `SIGNALS`."""
-    signals = np.empty((len(SIGNALS), len(pairs)), np.float32)
-    width = item_directions.shape[1]
-    by_column = scratch_rows(width, history.user_counts[pairs.users].max(initial=0) + RUN)
-    room = by_column.shape[1]
-    ones, work = np.ones((1, room), np.float32), zero_rows(4, room)
-    codes, laid_out_for = np.zeros(room, np.int32), np.full(room, -1)
+    """A row for each of `SIGNALS`: shrunk means of residuals, weighted by powers of the cosine.
+
+    It is fastest when each user's queries are adjacent.
+    """
+    sums, lows = np.zeros((6, len(pairs)), np.float32), np.empty(len(pairs), np.int64)
+    by_column, work = zero_rows(item_directions.shape[1], RUN), zero_rows(4, RUN)
+    work[_PLACE] = np.arange(RUN)
+    scratch = lows, by_column, np.ones((1, RUN), np.float32), np.zeros(RUN, np.int32), np.zeros(RUN), work
     rows = pairs.users, pairs.items, pairs.times, history.by_user.starts, history.items, history.times
-    _describe(*rows, residuals, item_directions, by_column, ones, codes, laid_out_for, work, signals)
+    _add_similar(*rows, residuals, item_directions, *scratch, sums)
+    weighted, weights = sums[:3], sums[3:]
+    signals = np.empty((len(SIGNALS), len(pairs)), np.float32)
+    signals[:3], signals[3] = _STEP * weighted / (weights + _PRIOR_WEIGHTS), np.log1p(weights[0])
+    signals[2] *= pairs.times != NO_TIME
     return signals
 
 
 @kernel
-def _describe(
+def _add_similar(
     users: Codes,
     items: Codes,
     times: Longs,
@@ -78,59 +81,62 @@ def _describe(
     rated_times: Longs,
     residuals: Bytes,
     vectors: Floats,
+    lows: Longs,
     by_column: Floats,
     ones: Floats,
     codes: Codes,
-    laid_out_for: Longs,
+    seconds: Doubles,
     work: Floats,
-    signals: Floats,
+    sums: Floats,
 ) -> None:
-    """Shrunk means of residuals, weighted by powers of the cosine. A long history is cut around the query."""
-    for row in range(len(users)):
-        user, item, time = users[row], items[row], times[row]
-        start, n_rated = starts[user], starts[user + 1] - starts[user]
-        low = 0
-        if n_rated > _MAX_COMPARED:
-            middle = n_rated if time == NO_TIME else bisect(rated_times, start, start + n_rated, time) - start
-            low = max(0, min(middle - _MAX_COMPARED // 2, n_rated - _MAX_COMPARED))
-        high, first = min(n_rated, low + _MAX_COMPARED), low // RUN * RUN
-        for at in range(first, high, RUN):
-            # A user's items are laid out by columns as they are needed, and serve that user's next queries.
-            if laid_out_for[at] != user:
-                laid_out_for[at] = user
-                for j in range(at, min(at + RUN, n_rated)):
-                    codes[j] = rated[start + j]
-                    work[_RESIDUAL, j] = residuals[start + j, 0]
-                    work[_UNDATED_RESIDUAL, j] = residuals[start + j, 1]
-                for j in range(at, min(at + RUN, n_rated), TILE):
-                    for k in range(0, vectors.shape[1], TILE):
-                        gather_tile(vectors, codes, ones, by_column, j, k)
-            a = b = c = d = zeros()
-            for k in range(vectors.shape[1]):
-                own = vectors[np.uint32(item), k]
-                a, b = a + own * load(by_column, k, at), b + own * load(by_column, k, at + SECOND)
-                c, d = c + own * load(by_column, k, at + THIRD), d + own * load(by_column, k, at + FOURTH)
-            store(work, _COSINE, at, a)
-            store(work, _COSINE, at + SECOND, b)
-            store(work, _COSINE, at + THIRD, c)
-            store(work, _COSINE, at + FOURTH, d)
-        # With no date, a neighbour's time effect is evidence too.
-        view = _UNDATED_RESIDUAL if time == NO_TIME else _RESIDUAL
-        for j in range(np.uint64(low), np.uint64(high)):
-            work[_COSINE, j] *= np.float32(codes[j] != item)
-        for j in range(np.uint64(low), np.uint64(high)):
-            work[_GAP, j] = abs(np.float64(rated_times[np.uint64(start) + j]) - np.float64(time))
-        store(work, _COSINE, high, zeros())
-        similar = similar_weight = closest = closest_weight = recent = recent_weight = zeros()
-        for at in range(low, high, SIMD_WIDTH):
-            residual, cosine = load(work, view, at), load(work, _COSINE, at)
-            cosine = cosine * (cosine > 0)
-            fourth = (cosine * cosine) * (cosine * cosine)
-            fifth, near = fourth * cosine, fourth * _RECENT_SECONDS / (_RECENT_SECONDS + load(work, _GAP, at))
-            similar, similar_weight = similar + fifth * residual, similar_weight + fifth
-            closest, closest_weight = closest + fifth * fifth * residual, closest_weight + fifth * fifth
-            recent, recent_weight = recent + near * residual, recent_weight + near
-        signals[0, row] = _STEP * total(similar) / (total(similar_weight) + 0.7)
-        signals[1, row] = _STEP * total(closest) / (total(closest_weight) + 0.1)
-        signals[2, row] = _STEP * total(recent) / (total(recent_weight) + 0.5) if time != NO_TIME else 0
-        signals[3, row] = np.log1p(total(similar_weight))
+    """A run of a user's ratings serves all of that user's queries while it is in the nearest cache."""
+    stop = 0
+    while stop < len(users):
+        first, user = stop, users[stop]
+        start, end = starts[user], starts[user + 1]
+        n_compared, lowest, highest = min(end - start, _MAX_COMPARED), end, start
+        while stop < len(users) and users[stop] == user:
+            low = end - n_compared
+            if low > start and times[stop] != NO_TIME:  # A long history is cut around the query.
+                low = max(start, min(low, bisect(rated_times, start, end, times[stop]) - n_compared // 2))
+            lows[stop], lowest, highest = low, min(lowest, low), max(highest, low + n_compared)
+            stop += 1
+        for at in range(lowest - (lowest - start) % RUN, highest, RUN):
+            laid_out, recent_for = False, NO_TIME
+            for query in range(np.uint64(first), np.uint64(stop)):
+                low, item, time = lows[query] - at, np.uint32(items[query]), times[query]
+                if not -n_compared < low < RUN:
+                    continue
+                if not laid_out:
+                    laid_out = True
+                    for j in range(np.uint64(min(RUN, end - at))):
+                        row = np.uint64(at) + j
+                        codes[j], seconds[j] = rated[row], rated_times[row]
+                        work[_RESIDUAL, j], work[_UNDATED_RESIDUAL, j] = residuals[row, 0], residuals[row, 1]
+                    for j in range(0, min(RUN, end - at), TILE):
+                        for k in range(0, vectors.shape[1], TILE):
+                            gather_tile(vectors, codes, ones, by_column, j, k)
+                even = odd = zero_run()
+                for k in range(len(by_column) // 2):
+                    even += vectors[item, 2 * k] * load_run(by_column, 2 * k, 0)
+                    odd += vectors[item, 2 * k + 1] * load_run(by_column, 2 * k + 1, 0)
+                if time != recent_for:
+                    recent_for = time
+                    gaps = abs(differences(seconds, 0, time))
+                    store(work, _RECENCY, 0, _RECENT_SECONDS / (_RECENT_SECONDS + gaps))
+                cosine = if_above(even + odd, 0, even + odd)
+                cosine = if_above(abs(differences(codes, 0, item)), 0, cosine)  # Not the item itself.
+                if low > 0 or low + n_compared < RUN:
+                    place = load_run(work, _PLACE, 0)
+                    cosine = if_above(place, low - 1, if_above(low + n_compared, place, cosine))
+                # With no date, a neighbour's time effect is evidence too.
+                residual = load_run(work, _UNDATED_RESIDUAL if time == NO_TIME else _RESIDUAL, 0)
+                fourth = (cosine * cosine) * (cosine * cosine)
+                similar, recent = fourth * cosine, fourth * load_run(work, _RECENCY, 0)
+                closest = similar * similar
+                sums[0, query] += total(similar * residual)
+                sums[1, query] += total(closest * residual)
+                sums[2, query] += total(recent * residual)
+                sums[3, query] += total(similar)
+                sums[4, query] += total(closest)
+                sums[5, query] += total(recent)

@@ -99,11 +99,13 @@ class Posterior(Component, kind="_BayesianPosterior"):
     def score(self, pairs: Pairs, history: Ratings, fitted: bool = False) -> Scores:
         """`fitted` says that the pairs are rows of `history`."""
         users, items = pairs.users, pairs.items
-        variances = self.users_.variances_[users] + self.items_.variances_[items] + self.noise(pairs)
+        variances = (
+            self.users_.variances_.take(users) + self.items_.variances_.take(items) + self.noise(pairs)
+        )
         effects = np.zeros(len(pairs), np.float32)
         undated = pairs.times == NO_TIME
         if undated.any():
-            effects += undated * (self.user_usual_[users] + self.item_usual_[items])
+            effects += undated * (self.user_usual_.take(users) + self.item_usual_.take(items))
             variances += undated * np.float32(sum(effect.variances_.sum() for effect in self.effects_))
         if not undated.all():
             for effect in self.effects_:
@@ -113,7 +115,7 @@ class Posterior(Component, kind="_BayesianPosterior"):
 
     def noise(self, pairs: Pairs) -> Floats:
         """The variance of each pair's noise."""
-        return self.users_.noise_[pairs.users] * self.items_.noise_[pairs.items]
+        return self.users_.noise_.take(pairs.users) * self.items_.noise_.take(pairs.items)
 
     def expected(self, users: Codes, scores: Scores) -> Floats:
         if not len(self.edges_):

@@ -6,6 +6,7 @@ import numpy as np
 
 from base_models.core.arrays import Codes, Longs
 from base_models.core.compiled import kernel
+from base_models.core.grouping import bisect
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
 from base_models.core.threads import even_blocks, run_blocks
 
@@ -37,16 +38,6 @@ def count_user_slots(users: Codes, times: Longs, tick: int) -> int:
         if times[row] != NO_TIME and (users[row] != user or times[row] >= end):
             count, user, end = count + 1, users[row], (times[row] // tick + 1) * tick
     return count
-
-
-@kernel
-def bisect(values: Longs, low: int, high: int, value: int) -> int:
-    """The first position in `low:high` that holds `value` or more."""
-    while low < high:
-        middle = (low + high) >> 1
-        below = values[np.uint64(middle)] < value
-        low, high = (middle + 1 if below else low), (high if below else middle)
-    return low
 
 
 @kernel

@@ -130,3 +130,13 @@ def _sort_users(
             item, elapsed = keys[row] & item_mask, keys[row] >> item_bits
             users[row], items[row], values[row] = user, item, value_of[item]
             keys[row] = origin + elapsed if elapsed else NO_TIME
+
+
+@kernel
+def bisect(values: Longs, low: int, high: int, value: int) -> int:
+    """The first position in `low:high` that holds `value` or more."""
+    while low < high:
+        middle = (low + high) >> 1
+        below = values[np.uint64(middle)] < value
+        low, high = (middle + 1 if below else low), (high if below else middle)
+    return low

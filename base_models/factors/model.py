@@ -71,7 +71,7 @@ class FactorModel(Model, kind="_FactorModel"):
         def predict(start: int, stop: int) -> None:
             users, items = pairs.users[start:stop], pairs.items[start:stop]
             products = paired_products(self.user_factors_, users, self.item_factors_, items)
-            biases = np.float64(self.mean_) + self.user_bias_[users] + self.item_bias_[items]
+            biases = np.float64(self.mean_) + self.user_bias_.take(users) + self.item_bias_.take(items)
             predictions[start:stop] = biases + products
 
         predictions = np.empty(len(pairs), np.float32)

@@ -9,6 +9,9 @@ from base_models.core.compiled import inlined, kernel
 from base_models.core.ratings import NO_TIME, Groups
 from base_models.neighbours.similarity import Levels
 
+_STRIDE = 32
+"""A loop over a multiple of this is all vector instructions, and ends where the processor expects."""
+
 
 class Lists(NamedTuple):
     """Every item's neighbours, most similar first."""
@@ -55,8 +58,8 @@ def find_nearest(
         weights=np.empty(shape, np.float32),
         times=np.empty(shape, np.int64),
     )
-    room = len(lists.starts)
-    (hits, hit_times), (weights, gaps, close) = np.empty((2, room), np.int64), np.empty((3, room), np.float32)
+    room = len(lists.starts) + _STRIDE
+    (hits, hit_times), (weights, gaps, close) = np.empty((2, room), np.int64), np.zeros((3, room), np.float32)
     scratch = np.zeros(room, np.int32), hits, hit_times, weights, gaps, close, weights.view(np.int32)
     _find(users, items, times, by_user, lists, decay, nearest, *scratch)
     return nearest
@@ -80,14 +83,17 @@ def closeness(gaps: Floats, n: int, rates: Floats, out: Floats) -> None:
 
 
 @inlined
-def _threshold(bits: Codes, n: int, k: int) -> int:
-    """What k or more of the first n reach and at most k exceed. Positive floats sort as their bits."""
+def _threshold(bits: Codes, n: int, n_padded: int, k: int) -> int:
+    """What k or more of the first n reach and at most k exceed. Positive floats sort as their bits.
+
+    Zeros follow them up to `n_padded`.
+    """
     low, high = 0x7F800000, 0
     for position in range(n):
         low, high = min(low, bits[position]), max(high, bits[position] + 1)
     while high - low > 1:
         middle, reached = np.int32((low + high) >> 1), np.int32(0)
-        for position in range(n):
+        for position in range(n_padded):
             reached = np.int32(reached + (bits[position] >= middle))
         if reached == k:
             low = int(middle)
@@ -123,39 +129,44 @@ def _find(
                 entry_of[np.uint32(by_user.others[entry])] = entry + 1
         dated = decay.boost > 0 and times[query] != NO_TIME
         n_hits, wanted = 0, n_rated if dated else min(k, n_rated)
-        for position in range(
-            np.uint64(lists.starts[items[query]]), np.uint64(lists.starts[items[query] + 1])
-        ):
-            if n_hits == wanted:
-                break
-            hits[np.uint64(n_hits)] = position
-            offset = entry_of[np.uint32(neighbors[position])] - 1 - first
-            n_hits += bool(np.uint64(offset) < np.uint64(n_rated))
+        link, end = lists.starts[items[query]], lists.starts[items[query] + 1]
+        while link < end and n_hits < wanted:
+            for position in range(np.uint64(link), np.uint64(min(link + _STRIDE, end))):
+                hits[np.uint64(n_hits)] = position
+                offset = entry_of[np.uint32(neighbors[position])] - 1 - first
+                n_hits += bool(np.uint64(offset) < np.uint64(n_rated))
+            link += _STRIDE
+        n_hits = min(n_hits, wanted)
+        n_padded = n_hits + -n_hits % _STRIDE
 
         for hit in range(n_hits):
-            weights[hit], hit_times[hit] = lists.weight_of_level[lists.levels[hits[hit]]], NO_TIME
-        if dated:
-            for hit in range(n_hits):
-                entry = entry_of[neighbors[hits[hit]]] - 1
-                hit_times[hit] = decay.times[decay.rows[entry] if len(decay.rows) else entry]
+            at = np.uint64(hits[hit])
+            weights[hit], hit_times[hit] = lists.weight_of_level[lists.levels[at]], NO_TIME
+            if dated:
+                rating = np.uint32(entry_of[np.uint32(neighbors[at])] - 1)
+                hit_times[hit] = decay.times[np.uint32(decay.rows[rating]) if len(decay.rows) else rating]
                 gaps[hit] = seconds_apart(times[query], hit_times[hit])
-            closeness(gaps, n_hits, decay.rates, close)
-            for hit in range(n_hits):
+        if dated:
+            for n in range(_STRIDE):
+                weights[np.uint64(n_hits + n)] = 0
+            closeness(gaps, n_padded, decay.rates, close)
+            for hit in range(n_padded):
                 weights[hit] *= np.float32(1) + np.float32(decay.boost) * close[hit]
 
         if n_hits > k:
-            threshold, n_ties, n_kept = _threshold(bits, n_hits, k), k, 0
-            for hit in range(n_hits):
+            threshold, n_ties, n_kept = _threshold(bits, n_hits, n_padded, k), k, 0
+            for hit in range(n_padded):
                 n_ties -= bits[hit] > threshold
             for hit in range(n_hits):
                 tied = (bits[hit] == threshold) & (n_ties > 0)
                 kept = (bits[hit] > threshold) | tied
-                hits[n_kept], weights[n_kept], hit_times[n_kept] = hits[hit], weights[hit], hit_times[hit]
+                at = np.uint64(n_kept)
+                hits[at], weights[at], hit_times[at] = hits[hit], weights[hit], hit_times[hit]
                 n_kept, n_ties = n_kept + kept, n_ties - tied
         nearest.counts[query] = min(n_hits, k)
         for hit in range(min(n_hits, k)):
-            item = nearest.items[query, hit] = neighbors[hits[hit]]
-            nearest.levels[query, hit] = lists.levels[hits[hit]]
-            nearest.weights[query, hit] = weights[hit]
-            nearest.entries[query, hit] = entry_of[item] - 1
+            at = np.uint64(hits[hit])
+            item = nearest.items[query, hit] = neighbors[at]
+            nearest.levels[query, hit], nearest.weights[query, hit] = lists.levels[at], weights[hit]
+            nearest.entries[query, hit] = entry_of[np.uint32(item)] - 1
             nearest.times[query, hit] = hit_times[hit]

@@ -17,6 +17,7 @@ from base_models.core import (
     Floats,
     Forecast,
     Histories,
+    Longs,
     Mask,
     Model,
     Pairs,
@@ -90,27 +91,11 @@ class Ensemble(Component):
         if level is not None and not stacker:
             raise BlendError("Intervals are calibrated on held-out rows: train with a stacker.")
         pairs = self._without_distant_dates(self.known(pairs))
-        labels, shape = (
-            label_queries(pairs, self.history, self.time_span),
-            (len(pairs), len(self.model_names)),
-        )
-        scores = Scores(
-            np.empty(len(pairs)),
-            np.empty(shape),
-            np.empty(shape, bool),
-            labels.statuses,
-            np.zeros(len(pairs)),
-        )
-        # With a user's queries side by side, models find that user's history in the processor's cache.
-        # The few with an unknown id go last, so that most blocks have one stacker.
-        order = (
-            np.argsort(pairs.users + (labels.statuses > 0) * np.int64(self.history.n_users))
-            if stacker
-            else np.arange(len(pairs))
-        )
+        labels = label_queries(pairs, self.history, self.time_span)
+        order = _scoring_order(pairs, labels.statuses) if stacker else np.arange(len(pairs))
         meta_features = self.meta_features if level or (stacker and stacker.reads_features) else None
 
-        def score_block(block: tuple[int, int]) -> None:
+        def score_block(block: tuple[int, int]) -> Scores:
             rows = order[slice(*block)]
             queries = pairs.take(rows)
             inputs = build_inputs(
@@ -122,19 +107,21 @@ class Ensemble(Component):
                 self.objective,
             )
             linked = stacker.predict(inputs) if stacker else inputs.predictions.mean(axis=1)
-            scores.values[rows] = values = self.objective.response(linked)
-            scores.by_model[rows] = self.objective.inverse_link(inputs.predictions)
-            scores.covered[rows] = inputs.covered
+            values, half_widths = self.objective.response(linked), np.zeros(len(rows))
             if level and stacker:
                 members, clipped = stacker.members_of(inputs), self.finish(values)
                 for member in np.unique(members):
-                    own, intervals = members == member, self.intervals[member]
-                    scores.half_widths[rows[own]] = intervals.half_widths(
+                    own = members == member
+                    half_widths[own] = self.intervals[member].half_widths(
                         inputs.take(own), clipped[own], level
                     )
+            by_model = self.objective.inverse_link(inputs.predictions)
+            return Scores(values, by_model, inputs.covered, inputs.statuses, half_widths)
 
-        parallel_map(score_block, even_blocks(len(pairs), 8192))
-        return scores
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        blocks = parallel_map(score_block, even_blocks(len(pairs)) or [(0, 0)])
+        return Scores(*(np.concatenate(parts).take(places, axis=0) for parts in zip(*blocks, strict=True)))
 
     def updated(self, new: Ratings) -> tuple[Self, int]:
         """A copy that has folded in `new`, given on the raw scale, and how many of its rows were fresh.
@@ -211,6 +198,15 @@ class Ensemble(Component):
         first, last = self.time_span
         near = (pairs.times >= first - self.horizon) & (pairs.times <= last + self.horizon)
         return replace(pairs, times=np.where(near, pairs.times, NO_TIME))
+
+
+def _scoring_order(pairs: Pairs, statuses: Labels) -> Longs:
+    """By user and time, so that models share work between queries and find their data in the cache.
+
+    The few with an unknown id go last, so that most blocks have one stacker.
+    """
+    groups = (statuses > 0).astype(np.int64) << 31 | pairs.users
+    return np.argsort(groups << 31 | pairs.times & (1 << 31) - 1)
 
 
 class _Renumbered(Model, kind="_Renumbered"):

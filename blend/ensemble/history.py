@@ -25,8 +25,8 @@ _SLIP = 30 * DAY
 
 def last_times(ratings: Ratings, users: Codes) -> Longs:
     """The time of each user's newest rating, or `NO_TIME`."""
-    newest = ratings.times[ratings.by_user.starts[users + 1] - 1]
-    return np.where(ratings.user_counts[users] > 0, newest, NO_TIME)
+    newest = ratings.times.take(ratings.by_user.starts.take(users + 1) - 1)
+    return np.where(ratings.user_counts.take(users) > 0, newest, NO_TIME)
 
 
 def time_span_of(ratings: Ratings) -> tuple[int, int] | None:

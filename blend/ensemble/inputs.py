@@ -25,7 +25,10 @@ def label_queries(pairs: Pairs, history: Ratings, time_span: tuple[int, int] | N
         kinds[:] = np.where(pairs.times > time_span[1], Kind.FUTURE, Kind.LATEST)
         kinds[pairs.times < last_times(history, pairs.users)] = Kind.BACKDATED
         kinds[pairs.times == NO_TIME] = Kind.UNDATED
-    new_user, new_item = history.user_counts[pairs.users] == 0, history.item_counts[pairs.items] == 0
+    new_user, new_item = (
+        history.user_counts.take(pairs.users) == 0,
+        history.item_counts.take(pairs.items) == 0,
+    )
     statuses = Status.UNKNOWN_USER.value * new_user + Status.UNKNOWN_ITEM.value * new_item
     return QueryLabels(kinds, statuses.astype(np.int8))
 
@@ -56,7 +59,7 @@ def build_inputs(
         covered=as_matrix(covered, np.bool_),
         feature_names=[name for _, name, _ in features],
         feature_owners=[owner for owner, _, _ in features],
-        features=as_matrix([values for _, _, values in features], np.float32, n_rows),
+        features=np.array([values for _, _, values in features], np.float32).reshape(len(features), n_rows).T,
         **labels._asdict(),
     )
 

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from base_models.core import Doubles, Floats, Longs, exact_kernel
+from base_models.core import Doubles, Floats, Longs, even_blocks, exact_kernel
+from base_models.core.simd import RUN
 from blend.stackers.linear import Linear
 from blend.stackers.out_of_fold import OutOfFold, StackerInputs
+from blend.stackers.runs import Runs
 from blend.stackers.stacker import Stacker
 
 _MIN_ROWS = 100
+_BLOCK = 2048  # Rows that are transposed within the processor's cache.
 
 
 class Corrector(Stacker, kind="_Corrector"):
@@ -28,12 +31,12 @@ class Corrector(Stacker, kind="_Corrector"):
             return
         self.centre_ = float(blend.mean())
         some = slice(None, None, len(oof) // 10_000 + 1)
-        sample = np.hstack([self._of_models(oof.take(some), blend[some]), oof.features[some]])
+        sample = np.hstack([self._of_models(oof.take(some), blend[some]).T, oof.features[some]])
         self.low_, self.high_ = np.quantile(sample, [0.0005, 0.9995], axis=0).astype(np.float32)
         self.varied_ = np.flatnonzero((self.high_ - self.low_ > 1e-5) | (np.arange(sample.shape[1]) == 0))
         sample = np.clip(sample, self.low_, self.high_)[:, self.varied_]
         self.means_, self.deviations_ = sample.mean(axis=0), sample.std(axis=0) + np.float32(1e-6)
-        self._fit_correction(self._inputs(oof, blend), blend, oof)
+        self._fit_correction(self._inputs(oof, blend).rows(), blend, oof)
 
     def _predict(self, queries: StackerInputs) -> Doubles:
         blend = self.linear_.predict(queries)
@@ -46,15 +49,19 @@ class Corrector(Stacker, kind="_Corrector"):
         return [names[column] for column in self.varied_]
 
     def _of_models(self, queries: StackerInputs, blend: Doubles) -> Floats:
-        columns = np.vstack([blend - self.centre_, queries.predictions.T - blend])
-        return np.ascontiguousarray((columns / self.spread_).T, np.float32)
+        """A row for the blend, and one for each model's difference from it."""
+        rows = np.empty((1 + len(self.model_names_), len(blend)), np.float32)
+        rows[0] = (blend - self.centre_) / self.spread_
+        for start, stop in even_blocks(len(blend), _BLOCK):
+            differences = np.subtract(queries.predictions[start:stop].T, blend[start:stop], order="C")
+            rows[1:, start:stop] = differences / self.spread_
+        return rows
 
-    def _inputs(self, queries: StackerInputs, blend: Doubles) -> Floats:
-        varied, models = self.varied_, self._of_models(queries, blend)
-        limits = np.array([self.low_[varied], self.high_[varied], self.means_, self.deviations_])
-        inputs, n_left = np.empty((len(queries), len(varied)), np.float32), self._n_model_inputs()
-        _standardise(_columns(models, varied[:n_left]), limits, inputs, 0)
-        _standardise(_columns(queries.features, varied[n_left:] - models.shape[1]), limits, inputs, n_left)
+    def _inputs(self, queries: StackerInputs, blend: Doubles) -> Runs:
+        varied, inputs = np.ascontiguousarray(self.varied_), Runs.empty(len(queries), len(self.varied_))
+        limits = np.column_stack([self.low_[varied], self.high_[varied], self.means_, self.deviations_])
+        models, features = self._of_models(queries, blend), _by_column(queries.features)
+        _standardise(models, features, varied, limits, inputs.values)
         return inputs
 
     def _n_model_inputs(self) -> int:
@@ -65,7 +72,7 @@ class Corrector(Stacker, kind="_Corrector"):
         """Learn what to add to `blend`, in units of `spread_`."""
         raise NotImplementedError
 
-    def _correction(self, inputs: Floats) -> Doubles:
+    def _correction(self, inputs: Runs) -> Doubles:
         raise NotImplementedError
 
 
@@ -93,20 +100,28 @@ class Leftover:
         return curvatures * residuals / self._spread, curvatures
 
 
-def _columns(matrix: Floats, columns: Longs) -> Floats:
-    wanted = matrix if len(columns) == matrix.shape[1] else matrix.take(columns, axis=1)
-    return np.ascontiguousarray(wanted, np.float32)
+def _by_column(matrix: Floats) -> Floats:
+    """The transpose in row-major order."""
+    if matrix.flags.f_contiguous:
+        return np.asarray(matrix.T, np.float32)
+    columns = np.empty(matrix.shape[::-1], np.float32)
+    for start, stop in even_blocks(len(matrix), _BLOCK):
+        columns[:, start:stop] = matrix[start:stop].T
+    return columns
 
 
 @exact_kernel
-def _standardise(values: Floats, limits: Floats, inputs: Floats, first: int) -> None:
-    """Fill `inputs` from the column `first` on. `limits` has their lows, highs, means and deviations.
+def _standardise(models: Floats, features: Floats, varied: Longs, limits: Floats, runs: Floats) -> None:
+    """`varied` counts the rows of `models`, then of `features`. Each has its low, high, mean and deviation.
 
     Other rounding could move an input across a tree's threshold.
     """
-    for row in range(len(values)):
-        for k in range(np.uint64(values.shape[1])):
-            value, at = values[row, k], np.uint64(first) + k
-            value = value if value > limits[0, at] else limits[0, at]
-            value = value if value < limits[1, at] else limits[1, at]
-            inputs[row, at] = (value - limits[2, at]) / limits[3, at]
+    for k in range(len(varied)):
+        values = models[varied[k]] if varied[k] < len(models) else features[varied[k] - len(models)]
+        low, high, mean, deviation = limits[k, 0], limits[k, 1], limits[k, 2], limits[k, 3]
+        for first in range(0, len(values), RUN):
+            target = np.uint64(first // RUN * len(varied) + k)
+            for row in range(np.uint64(min(RUN, len(values) - first))):
+                value = values[np.uint64(first) + row]
+                value = value if value > low else low
+                runs[target, row] = ((value if value < high else high) - mean) / deviation

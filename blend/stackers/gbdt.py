@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from base_models.core import BlendError, Doubles, Floats, group_folds, thread_count
 from blend.stackers.corrector import Corrector, Leftover
 from blend.stackers.out_of_fold import OutOfFold
+from blend.stackers.runs import Runs
 from blend.stackers.trees import complete_trees, sum_trees
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -80,7 +81,7 @@ class GBDT(Corrector, kind="gbdt"):
         )
         self.columns_, self.thresholds_, self.leaves_ = complete_trees(booster, self.max_depth)
 
-    def _correction(self, inputs: Floats) -> Doubles:
+    def _correction(self, inputs: Runs) -> Doubles:
         return sum_trees(inputs, self.columns_, self.thresholds_, self.leaves_)
 
 

@@ -7,6 +7,7 @@ from base_models.core import Doubles, Floats, even_blocks, group_folds
 from blend.stackers.corrector import Corrector, Leftover
 from blend.stackers.out_of_fold import OutOfFold
 from blend.stackers.perceptron import Trainer, forward
+from blend.stackers.runs import Runs
 
 _BATCH = 512
 _BATCHES_PER_CHECK = 40
@@ -35,7 +36,7 @@ class Neural(Corrector, kind="neural"):
 
     def _fit_correction(self, inputs: Floats, blend: Doubles, oof: OutOfFold) -> None:
         aside = group_folds(oof.groups, 10, self.random_state) == 0
-        rows, watched_inputs = np.flatnonzero(~aside), inputs[aside]
+        rows, watched_inputs = np.flatnonzero(~aside), Runs.of(inputs[aside])
         fitted, watched = (
             Leftover(oof, blend, self.spread_, own) for own in (np.arange(len(oof)), np.flatnonzero(aside))
         )
@@ -50,7 +51,7 @@ class Neural(Corrector, kind="neural"):
         best, best_check = watched.loss(0), _PATIENCE
         for check, chunk in enumerate(np.array_split(order, n_checks)):
             some = inputs[chunk]
-            now = 0 if oof.objective.is_quadratic else forward(some, trainer.layers)
+            now = 0 if oof.objective.is_quadratic else forward(Runs.of(some), trainer.layers)
             # The squared error from these targets has the loss's own slope.
             targets = (now + fitted.pulls(now, chunk)[0]).astype(np.float32)[:, None]
             for start, stop in even_blocks(len(chunk), batch):
@@ -66,5 +67,5 @@ class Neural(Corrector, kind="neural"):
             elif check >= best_check + _PATIENCE:
                 break
 
-    def _correction(self, inputs: Floats) -> Doubles:
-        return forward(inputs, self.layers_) if self.layers_ else np.zeros(len(inputs))
+    def _correction(self, inputs: Runs) -> Doubles:
+        return forward(inputs, self.layers_) if self.layers_ else np.zeros(inputs.n_rows)

@@ -41,6 +41,7 @@ class StackerInputs:
         predictions: In the ratings' units, on the scale of the objective's link, and not clipped.
         covered: Whether the model predicted the row without a fallback.
         feature_names: The columns of `features`: meta-features, then each model's signals.
+        features: Column-major for queries, as stackers read them. Row-major for held-out rows to sample.
         feature_owners: For each feature, the model whose signal it is, or None.
         kinds: Each row's `Kind`.
         statuses: Each row's `Status`.
@@ -84,7 +85,8 @@ class StackerInputs:
     def take(self, rows: Mask | Longs | slice) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self
-        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+        arrays: dict[str, Any] = {name: _rows_of(array, rows) for name, array in self._arrays().items()}
+        return replace(self, **arrays)
 
     def feature(self, name: str) -> Floats:
         return self.features[:, self.feature_names.index(name)]
@@ -170,3 +172,10 @@ class OutOfFold(StackerInputs):
         if self.weights is None:
             return Quadratic(residuals, curvatures)
         return Quadratic(residuals, self.weights if curvatures is None else self.weights * curvatures)
+
+
+def _rows_of(array: NDArray[Any], rows: Mask | Longs | slice) -> NDArray[Any]:
+    """A column-major matrix stays so. Indexing it would be ten times slower."""
+    if isinstance(rows, slice) or not np.isfortran(array):
+        return array[rows]
+    return array.T.take(np.arange(len(array))[rows], axis=1).T

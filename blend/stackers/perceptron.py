@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from base_models.core import Doubles, Floats, kernel
-from base_models.core.simd import SIMD_WIDTH, empty_rows, load, store, zero_rows
+from base_models.core import Doubles, Floats, Longs, kernel
+from base_models.core.simd import RUN, empty_rows, if_above, load_run, store, zero_run
+from blend.stackers.runs import Runs
 
 
 class Trainer:
@@ -48,15 +49,15 @@ class Trainer:
             _adam(layer, gradient, moments[0], moments[1], settings)
 
 
-def forward(inputs: Floats, layers: list[Floats]) -> Doubles:
+def forward(inputs: Runs, layers: list[Floats]) -> Doubles:
     """Each row's output, which does not depend on the other rows."""
-    for layer in layers:
-        wide = zero_rows(*layer.shape)
-        wide[:, : layer.shape[1]] = layer
-        outputs = empty_rows(len(inputs), layer.shape[1])
-        _affine(np.ascontiguousarray(inputs, np.float32), wide, layer is not layers[-1], outputs)
-        inputs = outputs
-    return inputs[:, 0].astype(np.float64)
+    shapes = np.array([layer.shape for layer in layers])
+    weights = np.zeros((len(layers), shapes[:, 0].max(), shapes[:, 1].max() + 1), np.float32)
+    for padded, layer in zip(weights, layers, strict=True):
+        padded[: len(layer), : layer.shape[1]] = layer
+    outputs, values = Runs.empty(inputs.n_rows, 1), empty_rows(2 * max(weights.shape[1:]), RUN)
+    _forward(inputs.values, weights, shapes, values, outputs.values)
+    return outputs.column(0)
 
 
 @kernel
@@ -74,20 +75,26 @@ def _adam(layer: Floats, gradient: Floats, mean: Floats, square: Floats, setting
 
 
 @kernel
-def _affine(inputs: Floats, layer: Floats, rectified: bool, outputs: Floats) -> None:
-    """Not BLAS, whose rounding depends on a row's place in the batch. Four rows share each load."""
-    n_inputs, last = len(layer) - 1, len(inputs) - 1
-    for first in range(0, len(inputs), 4):
-        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        w, x, y, z = inputs[first], inputs[second], inputs[third], inputs[fourth]
-        for out in range(0, layer.shape[1], SIMD_WIDTH):
-            a = b = c = d = load(layer, n_inputs, out)
-            for k in range(n_inputs):
-                weights = load(layer, k, out)
-                a, b, c, d = a + w[k] * weights, b + x[k] * weights, c + y[k] * weights, d + z[k] * weights
-            if rectified:
-                a, b, c, d = a * (a > 0), b * (b > 0), c * (c > 0), d * (d > 0)
-            store(outputs, first, out, a)
-            store(outputs, second, out, b)
-            store(outputs, third, out, c)
-            store(outputs, fourth, out, d)
+def _forward(runs: Floats, weights: Floats, shapes: Longs, values: Floats, outputs: Floats) -> None:
+    """Not BLAS, whose rounding depends on a row's place in the batch. Two units share each load.
+
+    A layer reads one half of `values` and writes the other.
+    """
+    for run in range(len(outputs)):
+        source, target = 0, len(values) // 2
+        for k in range(shapes[0, 0] - 1):
+            store(values, k, 0, load_run(runs, run * (shapes[0, 0] - 1) + k, 0))
+        for layer in range(len(shapes)):
+            n_inputs = shapes[layer, 0] - 1
+            for pair in range((shapes[layer, 1] + 1) // 2):
+                i, j = 2 * pair, 2 * pair + 1
+                a, b = zero_run() + weights[layer, n_inputs, i], zero_run() + weights[layer, n_inputs, j]
+                for k in range(n_inputs):
+                    inputs = load_run(values, source + k, 0)
+                    a, b = a + weights[layer, k, i] * inputs, b + weights[layer, k, j] * inputs
+                if layer < len(shapes) - 1:
+                    a, b = if_above(a, 0, a), if_above(b, 0, b)
+                store(values, target + i, 0, a)
+                store(values, target + j, 0, b)
+            source, target = target, source
+        store(outputs, run, 0, load_run(values, source, 0))

@@ -98,7 +98,7 @@ class Routed(Stacker, kind="routed"):
 
     def members_of(self, inputs: StackerInputs) -> Longs:
         """For each row, the position in `members_` of the stacker that serves it."""
-        return np.asarray(self.table_[inputs.kinds, inputs.statuses])
+        return np.asarray(self.table_.take(inputs.kinds * len(Status) + inputs.statuses))
 
     @property
     def reads_features(self) -> bool:
@@ -109,7 +109,7 @@ class Routed(Stacker, kind="routed"):
 
     def _predict(self, inputs: StackerInputs) -> Doubles:
         members, predictions = self.members_of(inputs), np.empty(len(inputs))
-        for member in np.unique(members):
+        for member in np.flatnonzero(np.bincount(members)):
             own = members == member
             predictions[own] = self.members_[member].predict(inputs.take(own))
         return predictions

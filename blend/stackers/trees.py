@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from base_models.core import Codes, Doubles, Floats, Longs, Mask, kernel
-from base_models.core.simd import FOURTH, RUN, SECOND, SIMD_WIDTH, THIRD, load, store, zero_rows, zeros
+from base_models.core.simd import RUN, if_above, load_run, store, zero_rows, zero_run
+from blend.stackers.runs import Runs
 
 _LARGEST = 1e38
 
@@ -31,7 +32,7 @@ def complete_trees(booster: Any, depth: int) -> tuple[Codes, Doubles, Doubles]:
     return columns, thresholds, leaves
 
 
-def sum_trees(inputs: Floats, columns: Codes, thresholds: Doubles, leaves: Doubles) -> Doubles:
+def sum_trees(inputs: Runs, columns: Codes, thresholds: Doubles, leaves: Doubles) -> Doubles:
     """Each row's total over `complete_trees`.
 
     A tree is its leftmost leaf, plus a step at each split where the row turns right. Many rows at once can
@@ -48,11 +49,10 @@ def sum_trees(inputs: Floats, columns: Codes, thresholds: Doubles, leaves: Doubl
         _rounded_down(thresholds[trees, nodes]),
         steps.astype(np.float32),
     )
-    by_column, reached = zero_rows(inputs.shape[1], RUN), zero_rows(2 * width, RUN)
+    reached, totals = zero_rows(2 * width, RUN), Runs.empty(inputs.n_rows, 1)
     reached[1] = 1
-    totals = zero_rows(len(inputs) // RUN + 1, RUN)
-    _add_steps(np.ascontiguousarray(inputs), *splits, by_column, reached, totals)
-    return np.asarray(leaves[:, 0].sum() + totals.ravel()[: len(inputs)])
+    _add_steps(inputs.values, *splits, reached, totals.values)
+    return totals.column(0) + float(leaves[:, 0].sum())
 
 
 def _splits(leaves: Doubles) -> Mask:
@@ -73,36 +73,23 @@ def _rounded_down(thresholds: Doubles) -> Floats:
 
 @kernel
 def _add_steps(
-    inputs: Floats,
+    runs: Floats,
     nodes: Longs,
     columns: Codes,
     thresholds: Floats,
     steps: Floats,
-    by_column: Floats,
     reached: Floats,
     totals: Floats,
 ) -> None:
     """`reached` is 1 for the rows of a run that come to a node. Parents precede their children."""
     for run in range(len(totals)):
-        first = run * RUN
-        n_rows = min(RUN, len(inputs) - first)
-        for row in range(np.uint64(n_rows)):
-            for column in range(np.uint64(inputs.shape[1])):
-                by_column[column, row] = inputs[np.uint64(first) + row, column]
-        a = b = c = d = zeros()
+        first, sums = run * (len(runs) // len(totals)), zero_run()
         for split in range(len(nodes)):
-            node, column, threshold, step = nodes[split], columns[split], thresholds[split], steps[split]
+            node = nodes[split]
+            here = load_run(reached, node, 0)
+            right = if_above(load_run(runs, first + columns[split], 0), thresholds[split], here)
+            sums += steps[split] * right
             if 4 * node < len(reached):  # Its children may be splits.
-                for at in range(0, RUN, SIMD_WIDTH):
-                    here = load(reached, node, at)
-                    right = here * (load(by_column, column, at) > threshold)
-                    store(reached, 2 * node, at, here - right)
-                    store(reached, 2 * node + 1, at, right)
-            a += step * load(reached, node, 0) * (load(by_column, column, 0) > threshold)
-            b += step * load(reached, node, SECOND) * (load(by_column, column, SECOND) > threshold)
-            c += step * load(reached, node, THIRD) * (load(by_column, column, THIRD) > threshold)
-            d += step * load(reached, node, FOURTH) * (load(by_column, column, FOURTH) > threshold)
-        store(totals, run, 0, a)
-        store(totals, run, SECOND, b)
-        store(totals, run, THIRD, c)
-        store(totals, run, FOURTH, d)
+                store(reached, 2 * node, 0, here - right)
+                store(reached, 2 * node + 1, 0, right)
+        store(totals, run, 0, sums)

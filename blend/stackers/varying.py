@@ -4,9 +4,11 @@ import numpy as np
 from pydantic import PositiveInt
 
 from base_models.core import Doubles, Floats, Longs, kernel, unknown_name
+from base_models.core.simd import load_run, store, zero_run
 from blend.stackers.corrector import Corrector, Leftover
 from blend.stackers.newton import fit_linear
 from blend.stackers.out_of_fold import OutOfFold
+from blend.stackers.runs import Runs
 
 
 class Binned(Corrector, kind="binned"):
@@ -24,7 +26,8 @@ class Binned(Corrector, kind="binned"):
         names, by = self._input_names(), self.by or "support"
         self.column_ = names.index(by) if by in names else 0
         self.edges_ = np.unique(np.quantile(inputs[:, self.column_], np.arange(1, self.n_bins) / self.n_bins))
-        bins, models = self._bins(inputs), inputs[:, : self._n_model_inputs()]
+        bins = np.searchsorted(self.edges_, inputs[:, self.column_])
+        models = inputs[:, : self._n_model_inputs()]
 
         def fit_bin(own: Longs) -> Doubles:
             if not len(own):
@@ -36,13 +39,10 @@ class Binned(Corrector, kind="binned"):
             [fit_bin(np.flatnonzero(bins == n)) for n in range(len(self.edges_) + 1)]
         )
 
-    def _bins(self, inputs: Floats) -> Longs:
-        return np.searchsorted(self.edges_, inputs[:, self.column_])
-
-    def _correction(self, inputs: Floats) -> Doubles:
-        own = self.coefficients_[self._bins(inputs)]
-        correction: Doubles = own[:, 0] + (own[:, 1:] * inputs[:, : self._n_model_inputs()]).sum(axis=1)
-        return correction
+    def _correction(self, inputs: Runs) -> Doubles:
+        own = self.coefficients_[np.searchsorted(self.edges_, inputs.column(self.column_))]
+        models = inputs.rows(slice(self._n_model_inputs()))
+        return np.asarray(own[:, 0] + (own[:, 1:] * models).sum(axis=1))
 
 
 class FeatureWeighted(Corrector, kind="feature_weighted"):
@@ -74,26 +74,24 @@ class FeatureWeighted(Corrector, kind="feature_weighted"):
             [inputs, products.reshape(len(inputs), len(self.chosen_) * width)], axis=1, dtype=np.float64
         )
 
-    def _correction(self, inputs: Floats) -> Doubles:
-        width, first = self._n_model_inputs(), 1 + inputs.shape[1]
-        of_models = self.coefficients_[first:].reshape(len(self.chosen_), width)
-        results = np.full(len(inputs), self.coefficients_[0])
-        _add_bilinear(inputs, self.coefficients_[1:first], self.chosen_, of_models, results)
-        return results
+    def _correction(self, inputs: Runs) -> Doubles:
+        linear, products = np.split(self.coefficients_[1:].astype(np.float32), [inputs.n_columns])
+        of_models = products.reshape(len(self.chosen_), self._n_model_inputs())
+        sums = Runs.empty(inputs.n_rows, 1)
+        _sum_bilinear(inputs.values, linear, self.chosen_, of_models, sums.values)
+        return sums.column(0) + float(self.coefficients_[0])
 
 
 @kernel
-def _add_bilinear(
-    inputs: Floats, linear: Doubles, chosen: Longs, of_models: Doubles, results: Doubles
-) -> None:
+def _sum_bilinear(runs: Floats, linear: Floats, chosen: Longs, of_models: Floats, sums: Floats) -> None:
     """The same as a product with the design matrix, which is several times larger than the inputs."""
-    for row in range(len(inputs)):
-        total = 0.0
+    for run in range(len(sums)):
+        first, total = run * len(linear), zero_run()
         for k in range(len(linear)):
-            total += linear[k] * inputs[row, k]
+            total += linear[k] * load_run(runs, first + k, 0)
         for position in range(len(chosen)):
-            weighted = 0.0
+            weighted = zero_run()
             for model in range(of_models.shape[1]):
-                weighted += of_models[position, model] * inputs[row, model]
-            total += weighted * inputs[row, np.uint64(chosen[position])]
-        results[row] += total
+                weighted += of_models[position, model] * load_run(runs, first + model, 0)
+            total += weighted * load_run(runs, first + chosen[position], 0)
+        store(sums, run, 0, total)

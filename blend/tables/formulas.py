@@ -13,13 +13,19 @@ def without_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
     columns, changed = [pl.Series(frame.columns, dtype=pl.String), *texts], False
     for position, cells in enumerate(columns):
         # A formula that already follows apostrophes gains one too, so that `unescaped` restores every cell.
-        if cells.dtype == pl.String and (formulas := _formulas(cells)).any():
+        if cells.dtype == pl.String and _may_have_formulas(cells) and (formulas := _formulas(cells)).any():
             columns[position], changed = ("'" + cells).zip_with(formulas, cells), True
     return pl.DataFrame(dict(zip(columns[0], columns[1:], strict=True))), changed
 
 
 def unescaped(cells: pl.Series) -> pl.Series:
     return cells.str.strip_prefix("'").zip_with(_formulas(cells), cells)
+
+
+def _may_have_formulas(cells: pl.Series) -> bool:
+    """Not if all start with a digit, or all with a letter. That takes far less time to see than a pattern."""
+    first, last = str(cells.min()), str(cells.max())
+    return not ("0" <= first <= last < ":" or "A" <= first <= last < "{")
 
 
 def _formulas(cells: pl.Series) -> pl.Series:

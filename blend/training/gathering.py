@@ -1,11 +1,12 @@
 """Gathering the folds' results into one `OutOfFold`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from base_models.core import UNKNOWN, Doubles, Forecast, Model, Pairs, Ratings
-from blend.ensemble.inputs import QueryLabels, build_inputs
+from blend.ensemble.inputs import QueryLabels, as_matrix, build_inputs
 from blend.stackers import OutOfFold
 from blend.stackers.binary import LogLoss, is_binary
 from blend.stackers.metrics import OBJECTIVES
@@ -35,7 +36,7 @@ def gather(
             objective,
         )
         part = OutOfFold(
-            **vars(inputs),
+            **vars(replace(inputs, features=as_matrix(list(inputs.features.T), np.float32, len(rows)))),
             **vars(queries),
             targets=ratings.values[rows].astype(np.float64),
             objective=objective,

@@ -81,7 +81,8 @@ def test_vectors_are_drawn_from_the_ridge_posterior(side):
     assert not vectors.values[:, 0].any()
 
 
-def test_neighbour_signals_equal_a_plain_computation_on_histories_of_any_length():
+@pytest.mark.parametrize("in_order", [False, True])
+def test_neighbour_signals_equal_a_plain_computation_on_histories_of_any_length(in_order):
     rng, lengths = np.random.default_rng(0), [1, 15, 16, 64, 65, 768, 769, 1000]
     users = np.repeat(np.arange(1, 9), lengths)
     items = np.concatenate([rng.permutation(1000)[:n] + 1 for n in lengths])
@@ -89,10 +90,11 @@ def test_neighbour_signals_equal_a_plain_computation_on_histories_of_any_length(
     history = Ratings.build(Pairs.of(users, items, times), np.zeros(len(users)), 9, 1001)
     residuals = rng.integers(-60, 60, (len(users), 2)).astype(np.int8)
     vectors = rng.normal(0.1, 0.15, (1001, 32)).astype(np.float32)
-    times = np.where(rng.random(300) < 0.3, NO_TIME, rng.choice(times, 300))
+    times = np.where(rng.random(300) < 0.3, NO_TIME, rng.choice(times[::90], 300))
     queries = Pairs.of(rng.integers(0, 9, 300), rng.integers(0, 1001, 300), times)
+    queries = queries.take(np.lexsort([times, queries.users])) if in_order else queries
     found = describe_neighbours(queries, history, residuals, vectors)
-    for user, item, time, signals in zip(queries.users, queries.items, times, found.T, strict=True):
+    for user, item, time, signals in zip(queries.users, queries.items, queries.times, found.T, strict=True):
         rows, dated = np.flatnonzero(history.users == user), time != NO_TIME
         middle = np.searchsorted(history.times[rows], time) if dated else len(rows)
         rows = rows[max(0, min(middle - 384, len(rows) - 768)) :][:768]

@@ -3,8 +3,20 @@
 import numpy as np
 
 from base_models import Baseline
-from base_models.core import NO_TIME, Codes, Floats, Longs, Pairs, Ratings, even_blocks, kernel, run_blocks
-from base_models.core.simd import SIMD_WIDTH, dot, load, scratch_rows, store, zero_rows
+from base_models.core import (
+    NO_TIME,
+    Codes,
+    Doubles,
+    Floats,
+    Longs,
+    Pairs,
+    Ratings,
+    even_blocks,
+    kernel,
+    run_blocks,
+)
+from base_models.core.grouping import bisect
+from base_models.core.simd import RUN, differences, if_above, load_run, scratch_rows, store, total, zero_rows
 from blend.ensemble.meta_features.profiles import LEVEL_NAMES, N_LEVELS, level_place
 
 _SCALES = {"second": 1.0, "minute": 100.0, "day": 20_000.0}
@@ -16,11 +28,13 @@ TIMELINE = (
 )
 _RATES = tuple(np.float32(1 / seconds) for seconds in _SCALES.values())
 _REACH = 24  # Ratings looked at on each side of the query.
+_ROOM = 17 * 16  # Ratings laid out at once. An odd number of cache lines spreads the rows over the cache.
 _NO_GAP = 20.0  # The log of a gap of fifteen years.
 
-
-# The rows of the workspace, which has a column for each nearby rating.
-_GAP, _WEIGHT, _PLACE, _PRESENT, _RATING, _QUALITY, _POPULARITY, _LIKENESS, _LIKE_RATING, _LEVEL = range(10)
+# The rows of `laid_out`, which has a column for each of a user's ratings.
+_RATING, _QUALITY, _POPULARITY, _LEVEL = range(4)
+# The rows of `weights` are the scales, and then each column's number.
+_PLACE = len(_SCALES)
 
 
 def describe_timeline(
@@ -32,13 +46,16 @@ def describe_timeline(
     popularity are relative to the query's item, and "alike" favours items of the same quality.
     """
     table = scratch_rows(len(TIMELINE), len(pairs))
-    table[:] = 0
     columns = pairs.users, pairs.items, pairs.times, *history.by_user, history.times
     known = baseline.user_bias_, baseline.item_bias_, item_log_count, *span
 
     def describe(start: int, stop: int) -> None:
-        nearby, sums = zero_rows(_LEVEL + N_LEVELS, 2 * _REACH), np.zeros(_LEVEL + N_LEVELS, np.float32)
-        _describe(start, stop, nearby, sums, table, *columns, *known)
+        laid_out, weights = zero_rows(_LEVEL + N_LEVELS, _ROOM), zero_rows(_PLACE + 1, RUN)
+        weights[_PLACE] = np.arange(RUN)
+        inverse_masses, found = np.empty((2, len(TIMELINE)), np.float32)
+        _describe(
+            start, stop, laid_out, np.zeros(_ROOM), weights, inverse_masses, found, table, *columns, *known
+        )
 
     run_blocks(describe, even_blocks(len(pairs)))
     return table[:, : len(pairs)]
@@ -48,8 +65,11 @@ def describe_timeline(
 def _describe(
     start: int,
     stop: int,
-    nearby: Floats,
-    sums: Floats,
+    laid_out: Floats,
+    seconds: Doubles,
+    weights: Floats,
+    inverse_masses: Floats,
+    found: Floats,
     out: Floats,
     users: Codes,
     items: Codes,
@@ -64,74 +84,72 @@ def _describe(
     low: float,
     high: float,
 ) -> None:
+    """Fill `found` for each query, and copy it out. Queries in order of user and time share most of the work.
+
+    The history's rows `origin:reached` are in `laid_out` and `seconds`, and a query's own start at `at`.
+    """
+    origin = reached = at = 0
     for query in range(start, stop):
         user, item, time = users[query], items[query], times[query]
         if time == NO_TIME:
+            for column in range(len(found)):
+                out[column, query] = 0
             continue
-        end = starts[user + 1]
-        first = _first_after(rated_at, starts[user], end, NO_TIME)
-        after = _first_after(rated_at, first, end, time)
-        moment = _first_after(rated_at, first, after, time - 1)
-        middle = (moment + after) // 2
-        near = max(first, middle - _REACH)
-        n = min(end, middle + _REACH) - near
-        own_bias, own_quality, own_popularity = user_bias[user], item_bias[item], item_log_count[item]
-        for k in range(np.uint64(n)):
-            row = np.uint64(near) + k
-            other = np.uint32(rated[row])
-            nearby[_GAP, k], nearby[_RATING, k] = abs(rated_at[row] - time), values[row] - own_bias
-            nearby[_QUALITY, k] = item_bias[other] - own_quality
-            nearby[_POPULARITY, k] = item_log_count[other] - own_popularity
-            nearby[_PLACE, k] = level_place(values[row], low, high)
-        for k in range(2 * _REACH):
-            nearby[_PRESENT, k] = k < n
-        for at in range(0, 2 * _REACH, SIMD_WIDTH):
-            quality, place = load(nearby, _QUALITY, at), load(nearby, _PLACE, at)
-            likeness = 1 / (1 + 25 * quality * quality)
-            store(nearby, _LIKENESS, at, likeness)
-            store(nearby, _LIKE_RATING, at, likeness * load(nearby, _RATING, at))
-            for level in range(N_LEVELS):
-                share = 1 - (place - level) * (2 * (place > level) - 1)
-                store(nearby, _LEVEL + level, at, share * (share > 0))
+        if query == start or user != users[query - 1] or time != times[query - 1]:
+            end = starts[user + 1]
+            first = bisect(rated_at, starts[user], end, NO_TIME + 1)
+            moment = bisect(rated_at, first, end, time)
+            after = bisect(rated_at, moment, end, time + 1)
+            middle = (moment + after) // 2
+            near, far = max(first, middle - _REACH), min(end, middle + _REACH)
+            if not origin <= near <= min(reached, origin + _ROOM - RUN):
+                origin = reached = near
+            for row in range(np.uint64(reached), np.uint64(far)):
+                k, other = row - np.uint64(origin), np.uint32(rated[row])
+                seconds[k], laid_out[_RATING, k] = rated_at[row], values[row] - user_bias[user]
+                laid_out[_QUALITY, k], laid_out[_POPULARITY, k] = item_bias[other], item_log_count[other]
+                place = np.float32(level_place(values[row], low, high))
+                for level in range(N_LEVELS):
+                    laid_out[_LEVEL + level, k] = np.fmax(1 - abs(place - level), 0)
+            at, reached = near - origin, max(reached, far)
 
-        column = 0
-        for rate in _RATES:
-            for at in range(0, 2 * _REACH, SIMD_WIDTH):
-                distance = 1 + load(nearby, _GAP, at) * rate
-                store(nearby, _WEIGHT, at, load(nearby, _PRESENT, at) / (distance * distance))
-            for term in range(_PRESENT, _LEVEL + N_LEVELS):
-                sums[term] = dot(nearby, _WEIGHT, nearby, term)
-            total, rating, better = sums[_PRESENT], sums[_RATING], sums[_QUALITY]
-            out[column, query] = np.log(total + 0.02)
-            out[column + 1, query] = (rating - better - total * own_quality) / (total + 1)
-            out[column + 2, query] = rating / (total + 0.02)
-            out[column + 3, query] = sums[_LIKE_RATING] / (sums[_LIKENESS] + 0.1)
-            out[column + 4, query] = better / (total + 0.3)
-            out[column + 5, query] = sums[_POPULARITY] / (total + 0.3)
-            for level in range(N_LEVELS):
-                out[column + 6 + level, query] = sums[_LEVEL + level] / (total + 0.3)
-            column += len(_NEARBY)
+            # What does not depend on the item.
+            gaps, column = abs(differences(seconds, at, time)), 0
+            for scale in range(len(_RATES)):
+                distance = 1 + gaps * _RATES[scale]
+                weight = if_above(far - near, load_run(weights, _PLACE, 0), 1 / (distance * distance))
+                store(weights, scale, 0, weight)
+                mass, rating = total(weight), total(weight * load_run(laid_out, _RATING, at))
+                inverse_masses[scale] = 1 / (mass + np.float32(0.3))
+                found[column] = np.log(mass + np.float32(0.02))
+                found[column + 1] = (rating - total(weight * load_run(laid_out, _QUALITY, at))) / (mass + 1)
+                found[column + 2] = rating / (mass + np.float32(0.02))
+                for level in range(N_LEVELS):
+                    near_level = total(weight * load_run(laid_out, _LEVEL + level, at))
+                    found[column + 6 + level] = inverse_masses[scale] * near_level
+                column += len(_NEARBY)
+            for beside in (moment - 1, after):
+                found[column], found[column + 1] = _NO_GAP, 0
+                if first <= beside < end:
+                    found[column] = np.log(abs(rated_at[beside] - time))
+                    found[column + 1] = values[beside] - user_bias[user] - item_bias[rated[beside]]
+                column += 2
+            found[column] = np.log(middle - first + 1)
+            found[column + 1] = (middle - first + 0.5) / (end - first + 1)
+            found[column + 2] = np.log(max(time - rated_at[first], 0) + 1) if first < end else 0
 
-        for beside in (moment - 1, after):
-            out[column, query] = _NO_GAP
-            if first <= beside < end:
-                out[column, query] = np.log(abs(rated_at[beside] - time))
-                out[column + 1, query] = values[beside] - user_bias[user] - item_bias[rated[beside]]
-            column += 2
-        out[column, query] = np.log1p(middle - first)
-        out[column + 1, query] = (middle - first + 0.5) / (end - first + 1)
-        out[column + 2, query] = np.log1p(max(time - rated_at[first], 0)) if first < end else 0
-
-
-@kernel
-def _first_after(times: Longs, low: int, high: int, time: int) -> int:
-    while low < high:
-        middle = (low + high) // 2
-        if times[middle] <= time:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+        # What does.
+        quality = load_run(laid_out, _QUALITY, at) - item_bias[item]
+        popularity = load_run(laid_out, _POPULARITY, at) - item_log_count[item]
+        likeness, ratings = 1 / (1 + 25 * quality * quality), load_run(laid_out, _RATING, at)
+        for scale in range(len(_RATES)):
+            weight, column = load_run(weights, scale, 0), scale * len(_NEARBY)
+            alike = weight * likeness
+            found[column + 3] = total(alike * ratings) / (total(alike) + np.float32(0.1))
+            found[column + 4] = inverse_masses[scale] * total(weight * quality)
+            found[column + 5] = inverse_masses[scale] * total(weight * popularity)
+        for column in range(len(found)):
+            out[column, query] = found[column]
 
 
 @kernel

@@ -9,6 +9,7 @@ from base_models.core import UNKNOWN, Doubles, Floats, Mask
 from blend.stackers.gbdt import Share, missing_trees, tree_settings
 from blend.stackers.lists.softmax import Softmax
 from blend.stackers.lists.stacker import Candidates, ListStacker
+from blend.stackers.runs import Runs
 from blend.stackers.trees import complete_trees, sum_trees
 
 _QUERIES_PER_TREE = 40
@@ -56,5 +57,5 @@ class LambdaRank(ListStacker, kind="lambdarank"):
         self.columns_, self.thresholds_, self.leaves_ = complete_trees(booster, self.max_depth)
 
     def _predict(self, features: Floats) -> Doubles:
-        trees = sum_trees(features, self.columns_, self.thresholds_, self.leaves_)
+        trees = sum_trees(Runs.of(features), self.columns_, self.thresholds_, self.leaves_)
         return trees + self.linear_._predict(features)

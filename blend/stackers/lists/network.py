@@ -7,6 +7,7 @@ from base_models.core import UNKNOWN, Doubles, Floats, Mask
 from blend.stackers.lists.listwise import Squash, log_softmax, softmax_targets
 from blend.stackers.lists.stacker import Candidates, ListStacker
 from blend.stackers.perceptron import Trainer, forward
+from blend.stackers.runs import Runs
 
 _BATCH = 32
 _WARM_UP_STEPS = 20
@@ -45,4 +46,4 @@ class ListNet(ListStacker, kind="listnet"):
         self.layers_ = trainer.layers
 
     def _predict(self, features: Floats) -> Doubles:
-        return forward(self.squash_(features), self.layers_)
+        return forward(Runs.of(self.squash_(features)), self.layers_)

@@ -14,6 +14,7 @@ from base_models.core.threads import thread_budget
 from blend.stackers import GBDT, Auto, Bagged, Binned, Combined, FeatureWeighted, Greedy, Linear, Mean, Neural
 from blend.stackers.out_of_fold import Kind
 from blend.stackers.perceptron import forward
+from blend.stackers.runs import Runs
 from blend.stackers.splits import make_splits
 from blend.stackers.trees import complete_trees, sum_trees
 from blend.training.pruning import prune
@@ -105,14 +106,22 @@ def test_summing_the_trees_equals_lightgbm_on_both_sides_of_each_threshold(depth
     edges = np.repeat(np.unique(trees[1]).astype(np.float32)[:, None], inputs.shape[1], axis=1)
     inputs = np.vstack([inputs, edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
     for rows in inputs, inputs[:1], inputs[:64]:
-        np.testing.assert_allclose(sum_trees(rows, *trees), booster.predict(rows), atol=1e-5)
+        np.testing.assert_allclose(sum_trees(Runs.of(rows), *trees), booster.predict(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_rows", [0, 1, 63, 64, 65, 200])
+def test_runs_give_back_their_rows(n_rows, order):
+    rows = np.arange(n_rows * 3, dtype=np.float32).reshape(n_rows, 3).copy(order)
+    np.testing.assert_array_equal(Runs.of(rows).rows(), rows)
+    np.testing.assert_array_equal(Runs.of(rows).column(2), rows[:, 2])
 
 
 def test_running_the_network_equals_scikit_learn():
     inputs = FIT.predictions.astype(np.float32)
     network = MLPRegressor(hidden_layer_sizes=(9, 6), random_state=0).partial_fit(inputs, FIT.targets)
     layers = [np.vstack(layer) for layer in zip(network.coefs_, network.intercepts_, strict=True)]
-    np.testing.assert_allclose(forward(inputs, layers), network.predict(inputs), atol=1e-5)
+    np.testing.assert_allclose(forward(Runs.of(inputs), layers), network.predict(inputs), atol=1e-5)
 
 
 def test_auto_keeps_the_simpler_unless_the_gain_is_clear():

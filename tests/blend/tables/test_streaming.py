@@ -13,6 +13,7 @@ from reading import saved
 from base_models import NO_TIME
 from base_models.core.errors import BlendError
 from blend.tables import Columns, read_batches, read_table, text, typed_files, write_table
+from blend.tables.formulas import without_formulas
 
 ENDINGS = ["csv", "tsv", "csv.gz", "parquet", "jsonl", "xlsx"]
 FRAME = pl.DataFrame(
@@ -129,6 +130,13 @@ def test_formulas_are_written_as_text(tmp_path, dtype):
     assert read_table(path)["=A1"].to_list() == formulas + plain
     write_table(path, pl.DataFrame({"id": plain}), say=said.append)
     assert len(said) == 1
+
+
+@pytest.mark.parametrize("others", [[], ["0", "99"], ["A", "zz"], ["1", "a"], [None], [""], ["影片"]])
+@pytest.mark.parametrize("formula", ["=A1", "@SUM(A1)", "-2+3", " =A1", "\u3000=A1", "'=A1"])
+def test_a_formula_is_found_among_any_other_cells(formula, others):
+    escaped, changed = without_formulas(pl.DataFrame({"id": [*others, formula]}))
+    assert (escaped["id"].to_list(), changed) == ([*others, f"'{formula}"], True)
 
 
 @given(cells=st.lists(st.text("'=-+@a1(\t", min_size=1, max_size=4), min_size=1, max_size=6))
