@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csc_array
+import scipy
 
 from base_models.bayesian_mf.factors import RELAXATION, Layout, Vectors
 from base_models.bayesian_mf.normal import gaussian, new_seed
@@ -39,14 +39,16 @@ class Features(NamedTuple):
         counts, other = layouts[side].counts, layouts[1 - side]
         rated, none = (counts > 0).astype(np.float32), np.empty(0, np.float32)
         set_scales = (rated / np.maximum(counts, 1) ** _SET_POWER).astype(np.float32)
-        table = csc_array((len(counts), 0) if attributes is None else attributes, dtype=np.float32)
+        table = scipy.sparse.csc_array(
+            (len(counts), 0) if attributes is None else attributes, dtype=np.float32
+        )
         blocks = [
             cls(np.array([0, len(counts)]), np.arange(len(counts), dtype=np.int32), none, rated),
             cls(other.starts, other.others, none, set_scales),
             cls(table.indptr.astype(np.int64), table.indices.astype(np.int32), table.data, rated),
         ]
         if ratings.unrated is not None:
-            seen = csc_array(ratings.unrated.T if side else ratings.unrated)
+            seen = scipy.sparse.csc_array(ratings.unrated.T if side else ratings.unrated)
             sizes = np.maximum(np.bincount(seen.indices, minlength=len(counts)), 1)
             scales = (rated / sizes**_SET_POWER).astype(np.float32)
             blocks.append(cls(seen.indptr.astype(np.int64), seen.indices.astype(np.int32), none, scales))
@@ -57,7 +59,9 @@ class Features(NamedTuple):
         starts = self.starts[: len(loadings) + 1]
         values = self.values[: starts[-1]] if len(self.values) else np.ones(starts[-1], np.float32)
         shape = len(self.scales), len(starts) - 1
-        matrix = csc_array((values, self.members[: starts[-1]], starts.astype(np.int32)), shape=shape)
+        matrix = scipy.sparse.csc_array(
+            (values, self.members[: starts[-1]], starts.astype(np.int32)), shape=shape
+        )
         return np.asarray(matrix @ loadings[: shape[1]] * self.scales[:, None])
 
 

@@ -4,12 +4,13 @@ import copy
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from base_models.bayesian_mf.priors import SET_BLOCKS, Features
 from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
 from base_models.core.component import Component
 from base_models.core.ratings import UNKNOWN
+from base_models.core.sparse import Sparse
 
 _COLD_REG = 10.0
 _COLD_POWER = 0.5
@@ -54,7 +55,7 @@ class Side(Component, kind="_BayesianSide"):
                 side.loadings_[block] = loadings[codes * fitted] * fitted[:, None]
         return side
 
-    def fill_unrated(self, counts: Longs, attributes: csr_array | None, other_moments: Doubles) -> None:
+    def fill_unrated(self, counts: Longs, attributes: Sparse | None, other_moments: Doubles) -> None:
         """Regress the factors on the attributes alone, since without ratings the implicit set is no guide.
 
         Queries meet the active more often than the idle, so the active count for more.
@@ -65,7 +66,7 @@ class Side(Component, kind="_BayesianSide"):
         centred = self.factors_ - centre.astype(np.float32)
         self.factors_[unrated] = centre
         if attributes is not None:
-            weighted = csr_array(attributes.multiply(weights[:, None]))
+            weighted = scipy.sparse.csr_array(attributes.multiply(weights[:, None]))
             usual = weighted.sum(axis=0) / weights.sum()
             gram = (weighted.T @ attributes).toarray() - weights.sum() * np.outer(usual, usual)
             slopes = np.linalg.solve(gram + _COLD_REG * np.eye(len(gram)), weighted.T @ centred)

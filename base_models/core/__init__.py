@@ -13,6 +13,7 @@ from base_models.core.ranker import Ranker
 from base_models.core.ratings import DAY, NO_TIME, UNKNOWN, Pairs, Ratings
 from base_models.core.sampling import count_folds, derive_seed, group_folds, random_folds
 from base_models.core.selection import top_k
+from base_models.core.sparse import Sparse
 from base_models.core.state import Foreign, State, flatten, restore
 from base_models.core.threads import (
     balanced_blocks,
@@ -47,6 +48,7 @@ __all__ = [
     "Pairs",
     "Ranker",
     "Ratings",
+    "Sparse",
     "State",
     "available_memory",
     "balanced_blocks",

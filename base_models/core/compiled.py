@@ -4,7 +4,6 @@ Kernels are serial and release the GIL; `base_models.core.threads` runs them sid
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,9 +18,7 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    # Where neither the package folder nor home is writable, each process compiles for itself.
-    with suppress(RuntimeError, OSError):
-        dispatcher._cache = KernelCache(function)  # What `enable_caching` does, with our class.
+    dispatcher._cache = KernelCache(function)  # What `enable_caching` does, with our class.
     return cast(Function, dispatcher)
 
 

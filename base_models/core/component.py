@@ -1,12 +1,14 @@
 """What models and stackers share: checked settings, a registered name, and learned state."""
 
 import dataclasses
+import threading
 from collections.abc import Callable
 from functools import wraps
 from importlib.metadata import entry_points
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import pydantic
+from pydantic.fields import FieldInfo
 
 from base_models.core.errors import BlendError, unknown_name
 
@@ -18,6 +20,20 @@ _CHECKS = pydantic.ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
 # Apart, so that a user's class never clashes with a built-in one, not even one added later.
 _built_in: dict[str, type["Component"]] = {}
 _users_own: dict[str, type["Component"]] = {}
+_undeclared: set[type["Component"]] = set()
+_declaring = threading.RLock()
+_ON_DEMAND = "__signature__", "__dataclass_fields__"
+
+
+class _OnDemand:
+    """Stands for an attribute that `_declare` gives a class."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, _: object, owner: type["Component"]) -> Any:
+        _declare(owner)
+        return getattr(owner, self._name)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -29,25 +45,39 @@ class Component:
     """
 
     kind: ClassVar[str]
+    _sparse_parts: ClassVar[tuple[str, ...]] = ()
+    """The learned attributes that load as `SparseParts`."""
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         cls.kind = kind or cls.__name__
-        pydantic.dataclasses.dataclass(cls, kw_only=True, eq=False, config=_CHECKS)
-        cls.__init__ = _explaining(cls.__init__)  # type: ignore[method-assign]
+        _undeclared.add(cls)
+        for name in _ON_DEMAND:
+            setattr(cls, name, _OnDemand(name))
+        if not cls.is_built_in():  # Ours wait: a run uses few of them, and all would slow its start.
+            _declare(cls)
         (_built_in if cls.is_built_in() else _users_own)[cls.kind] = cls
+
+    def __new__(cls, *_: object, **__: object) -> Self:
+        _declare(cls)
+        return super().__new__(cls)
 
     @classmethod
     def is_built_in(cls) -> bool:
         return cls.__module__.startswith(("base_models.", "blend."))
 
     @classmethod
+    def setting_fields(cls) -> dict[str, FieldInfo]:
+        _declare(cls)
+        return dict(cls.__pydantic_fields__)  # type: ignore[attr-defined]
+
+    @classmethod
     def setting_names(cls) -> list[str]:
+        _declare(cls)
         return [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
 
     @classmethod
     def default_settings(cls) -> dict[str, Any]:
-        fields = cls.__pydantic_fields__.items()  # type: ignore[attr-defined]
-        optional = [(name, field) for name, field in fields if not field.is_required()]
+        optional = [(name, field) for name, field in cls.setting_fields().items() if not field.is_required()]
         return {name: f.get_default(call_default_factory=True, validated_data={}) for name, f in optional}
 
     def settings(self) -> dict[str, Any]:
@@ -93,6 +123,20 @@ def _own_class(kind: str) -> type[Component] | None:
         for entry in entry_points(group=ENTRY_POINT_GROUP, name=kind):
             _users_own[kind] = entry.load()
     return _users_own.get(kind)
+
+
+def _declare(cls: type[Component]) -> None:
+    """Make it a dataclass that checks its settings, unless it is one."""
+    if cls not in _undeclared:
+        return
+    with _declaring:
+        for each in reversed(cls.__mro__):
+            if each in _undeclared:
+                for name in _ON_DEMAND:
+                    delattr(each, name)
+                pydantic.dataclasses.dataclass(each, kw_only=True, eq=False, config=_CHECKS)
+                each.__init__ = _explaining(each.__init__)  # type: ignore[method-assign]
+                _undeclared.remove(each)
 
 
 def _explaining(init: Callable[..., None]) -> Callable[..., None]:

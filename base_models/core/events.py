@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.compiled import inlined, kernel
 from base_models.core.grouping import NO_TIME, count_codes, group_rows, offsets, sort_pairs
 from base_models.core.histories import Histories
 from base_models.core.ratings import UNKNOWN, Pairs, Ratings, checked_values
+from base_models.core.sparse import Sparse
 from base_models.core.threads import balanced_blocks, run_blocks
 
 _TIE_SEED = 0x9E3779B97F4A7C15
@@ -151,7 +151,7 @@ def top_quarter(low: float, high: float) -> float:
     return low + 0.75 * (high - low)
 
 
-def padded(features: csr_array | None, n_rows: int, n_columns: int = 0) -> csr_array | None:
+def padded(features: Sparse | None, n_rows: int, n_columns: int = 0) -> Sparse | None:
     """The matrix, or a copy with empty rows, and perhaps columns, for the codes that were added."""
     if features is not None and features.shape != (shape := (n_rows, n_columns or features.shape[1])):
         features = features.copy()

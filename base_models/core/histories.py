@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Self, TypeVar, cast
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.grouping import offsets, ranges
 from base_models.core.products import rows_product
+from base_models.core.sparse import Sparse
 
 Part = TypeVar("Part")
 
@@ -33,7 +34,7 @@ class Histories:
     times: Longs
     counts: Floats
     n_items: int
-    features: csr_array | None = None
+    features: Sparse | None = None
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -58,11 +59,11 @@ class Histories:
         """1 + log(count) for each entry, so that repeats matter less and less."""
         return 1 + np.log(self.counts)
 
-    def matrix(self, weights: ArrayLike | None = None) -> csr_array:
+    def matrix(self, weights: ArrayLike | None = None) -> Sparse:
         """Histories by items, holding `weights`: one for each entry or one for all, by default their own."""
         starts, items, values = self.parts(weights)
         # SciPy may sort a matrix in place, so it gets a copy of the items.
-        return csr_array((values, items.copy(), starts), shape=(len(self), self.n_items))
+        return scipy.sparse.csr_array((values, items.copy(), starts), shape=(len(self), self.n_items))
 
     def parts(self, weights: ArrayLike | None = None) -> tuple[Codes, Codes, Floats]:
         """The row offsets, columns and values of `matrix`, which are far quicker to make for one history."""
@@ -70,7 +71,7 @@ class Histories:
         values[:] = self.weights if weights is None else weights
         return self.starts.astype(np.int32), self.items, values
 
-    def product(self, right: csr_array | Floats, weights: ArrayLike | None = None) -> Floats:
+    def product(self, right: Sparse | Floats, weights: ArrayLike | None = None) -> Floats:
         """`matrix(weights) @ right` as a dense matrix, in which no row depends on the others."""
         return rows_product(*self.parts(weights), right)
 

@@ -11,38 +11,69 @@ import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 # A pattern, because parsing every file would slow each start.
-_IMPORT = re.compile(r"^(?:from|import) ([\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_IMPORT = re.compile(r"\n(?:from|import) ([\w.]+)(?: import (\([^)]*\)|.*))?")
+_WORD = re.compile(r"\w+")
 
 
-class KernelCache(FunctionCache):  # type: ignore[misc]
+class KernelCache:
     """Valid while the kernel's module, and every module of ours that it imports, is unchanged."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = numba.__version__, _hash_with_imports(function.__module__)
-        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+        self._function, self._is_built_in = (
+            function,
+            function.__module__.startswith(("base_models.", "blend.")),
+        )
+        self._stamp = numba.__version__, _hash_with_imports(function.__module__)  # Of the source as imported.
+
+    @cached_property
+    def _disk(self) -> Any:
+        """Found on first use, since most runs need few of the kernels."""
+        try:
+            disk = FunctionCache(self._function)
+        except (RuntimeError, OSError):  # Neither the package folder nor home is writable.
+            return NullCache()
+        disk._cache_file = _CheckedFiles(disk.cache_path, disk._impl.filename_base, self._stamp)
+        if self._is_built_in:
+            disk._impl.reduce = _without_helpers
+        return disk
+
+    @property
+    def cache_path(self) -> str | None:
+        return cast(str | None, self._disk.cache_path)
 
     def load_overload(self, sig: object, target_context: Any) -> Any:
-        if not self._py_func.__module__.startswith(("base_models.", "blend.")):
-            return super().load_overload(sig, target_context)
+        if not self._is_built_in or self.cache_path is None:
+            return self._disk.load_overload(sig, target_context)
         # numba would first register all that it can compile, which takes longer than loading every kernel.
         # Ours call nothing from there but its runtime.
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        return self._disk._load_overload(sig, target_context)
 
     def save_overload(self, sig: object, data: object) -> None:
         with suppress(OSError):  # A full or read-only disk.
-            super().save_overload(sig, data)
+            self._disk.save_overload(sig, data)
+
+    def flush(self) -> None:
+        self._disk.flush()
+
+
+def _without_helpers(compiled: Any) -> tuple[Any, ...]:
+    """What numba saves, less the Python environments of the functions that the kernel calls.
+
+    Loading those imports much of numba's compiler, and only code that handles Python objects reads them.
+    """
+    *parts, _ = compiled._reduce()
+    return *parts, ()
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
@@ -72,23 +103,21 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
 @cache
 def _hash_with_imports(module: str) -> str:
     """A hash of `module` and all that it imports, directly or not, from its package and `base_models`."""
-    packages = module.partition(".")[0], "base_models"
-    digests: dict[str, str] = {}
+    hashes: dict[str, str] = {}
     waiting = [module]
     while waiting:
-        name = waiting.pop()
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if file and name not in digests and name.partition(".")[0] in packages:
-            digests[name], imported = _read_source(file)
-            waiting += imported
-    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()
+        if (name := waiting.pop()) not in hashes:
+            hashes[name], imported = _read_source(name, module.partition(".")[0])
+            waiting += [each for each in imported if each in sys.modules]
+    return hashlib.sha256(repr(sorted(hashes.items())).encode()).hexdigest()
 
 
 @cache
-def _read_source(file: str) -> tuple[str, list[str]]:
-    """The file's hash, and the dotted names that it imports at the top level. Some are not modules."""
-    source = Path(file).read_bytes()
-    imported = []
-    for module, names in _IMPORT.findall(source.decode(errors="replace")):
-        imported += [module, *(f"{module}.{name}" for name in re.findall(r"\w+", names))]
+def _read_source(module: str, package: str) -> tuple[str, list[str]]:
+    """The hash of its file, and the names that it imports from those packages. Some are not modules."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    source, imported = Path(file).read_bytes() if file else b"", []
+    for home, names in _IMPORT.findall("\n" + source.decode(errors="replace")):
+        if home.partition(".")[0] in (package, "base_models"):
+            imported += [home, *(f"{home}.{name}" for name in _WORD.findall(names))]
     return hashlib.sha256(source).hexdigest(), imported

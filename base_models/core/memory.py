@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from base_models.core.errors import BlendError
 
 _OWN_GROUPS = Path("/proc/self/cgroup")
@@ -23,6 +21,8 @@ _GROUP_FILES = {
 
 def available_memory() -> int:
     """The bytes that this process could still take, container limits included."""
+    import psutil
+
     return max(0, min([int(psutil.virtual_memory().available), *_group_headroom()]))
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
@@ -192,11 +193,11 @@ class Model(Component, kind="_Model"):
             DivergedError: A prediction is not finite or is absurdly large.
             BlendError: `_predict` returned the wrong shape.
         """
-        known_user = self.history_.user_counts[pairs.users] > 0
-        known_item = self.history_.item_counts[pairs.items] > 0
+        known_user = self.history_.user_counts.take(pairs.users) > 0
+        known_item = self.history_.item_counts.take(pairs.items) > 0
         if not self.uses_attributes:
             pairs = Pairs(pairs.users * known_user, pairs.items * known_item, pairs.times)
-        with serial_blas:
+        with nullcontext() if self.is_built_in() else serial_blas:  # Ours need no BLAS to predict.
             answer = self._predict(pairs)
         forecast = answer if isinstance(answer, Forecast) else Forecast(answer)
         values = np.asarray(forecast.values, np.float32)

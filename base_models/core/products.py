@@ -3,11 +3,12 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from base_models.core.arrays import Codes, Floats
 from base_models.core.compiled import kernel
 from base_models.core.simd import dot
+from base_models.core.sparse import Sparse
 
 _NORM = 4000
 """No partial sum passes the product of two norms, and float32 is exact up to 4096 squared."""
@@ -42,12 +43,12 @@ class Quantised(NamedTuple):
         return products
 
 
-def product(left: csr_array, right: csr_array | Floats) -> Floats:
+def product(left: Sparse, right: Sparse | Floats) -> Floats:
     """`left @ right` as a dense matrix, for float32 factors."""
     return rows_product(*parts(left), right)
 
 
-def rows_product(starts: Codes, columns: Codes, values: Floats, right: csr_array | Floats) -> Floats:
+def rows_product(starts: Codes, columns: Codes, values: Floats, right: Sparse | Floats) -> Floats:
     """`product` for a left factor that is given by its `parts`."""
     result = np.zeros((len(starts) - 1, right.shape[1]), np.float32)
     if isinstance(right, np.ndarray):
@@ -57,7 +58,7 @@ def rows_product(starts: Codes, columns: Codes, values: Floats, right: csr_array
     return result
 
 
-def parts(matrix: csr_array) -> tuple[Codes, Codes, Floats]:
+def parts(matrix: Sparse) -> tuple[Codes, Codes, Floats]:
     """The row offsets, columns and values, in the types that kernels are compiled for."""
     return (
         np.asarray(matrix.indptr, np.int32),
@@ -66,10 +67,10 @@ def parts(matrix: csr_array) -> tuple[Codes, Codes, Floats]:
     )
 
 
-def scaled(matrix: csr_array, rows: Floats, columns: Floats) -> csr_array:
+def scaled(matrix: Sparse, rows: Floats, columns: Floats) -> Sparse:
     """diag(rows) @ matrix @ diag(columns)."""
     values = matrix.data * np.repeat(rows, np.diff(matrix.indptr)) * columns[matrix.indices]
-    return csr_array((values, matrix.indices.copy(), matrix.indptr), shape=matrix.shape)
+    return scipy.sparse.csr_array((values, matrix.indices.copy(), matrix.indptr), shape=matrix.shape)
 
 
 @kernel

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.grouping import NO_TIME as NO_TIME
 from base_models.core.grouping import count_codes, group_rows, offsets, ranges, sort_and_deduplicate
+from base_models.core.sparse import Sparse
 
 UNKNOWN = 0
 """The reserved code of every user or item that has none of its own. It never has a rating."""
@@ -91,9 +91,9 @@ class Ratings:
     times: Longs
     n_users: int
     n_items: int
-    user_features: csr_array | None = None
-    item_features: csr_array | None = None
-    unrated: csr_array | None = None
+    user_features: Sparse | None = None
+    item_features: Sparse | None = None
+    unrated: Sparse | None = None
     whole: "Ratings | None" = None
 
     @classmethod

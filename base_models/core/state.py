@@ -10,13 +10,14 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, get_args
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from base_models.core.component import Component, named, registered
 from base_models.core.errors import BlendError
 from base_models.core.events import Events
 from base_models.core.ratings import Ratings
+from base_models.core.sparse import SparseParts
 
 _TAGS = {"kind", "own_kind", "shared", "scalar", "array", "pickle", "csr", "tuple", "dict", "ratings"}
 _TAGS |= {"none", "unsaved"}
@@ -91,11 +92,11 @@ def flatten(
                 if positions.setdefault(id(node), len(arrays)) == len(arrays):
                     arrays.append(node)
                 return {"array": positions[id(node)]}
-            case csr_array():
-                parts = visit((node.data, node.indices, node.indptr), where)
-                return {"csr": parts, "shape": list(node.shape)}
             case Ratings():
                 return {"ratings": entries({f: getattr(node, f) for f in node.__dataclass_fields__}, where)}
+            case SparseParts() | scipy.sparse.csr_array():
+                parts = visit((node.data, node.indices, node.indptr), where)
+                return {"csr": parts, "shape": list(node.shape)}
             case dict():
                 raise BlendError(f"Cannot save {where}: the keys of a dict must be text.")
         raise BlendError(f"Cannot save {where}, a {type(node).__name__}: keep arrays, numbers or text.")
@@ -119,10 +120,15 @@ def restore(
     def entries(mapping: Mapping[str, Any]) -> dict[str, Any]:
         return {key: visit(item) for key, item in mapping.items()}
 
+    def sparse_parts(node: Mapping[str, Any]) -> SparseParts:
+        return SparseParts._make([*visit(node["csr"]), tuple(node["shape"])])
+
     def component(cls: type[Component], node: Mapping[str, Any]) -> Component:
-        fields = cls.__pydantic_fields__ if as_recipe else {}  # type: ignore[attr-defined]
+        fields = cls.setting_fields() if as_recipe else {}
         values = {
-            name: visit(item, _family(fields[name].annotation) if name in fields else None)
+            name: sparse_parts(item)
+            if name in cls._sparse_parts
+            else visit(item, _family(fields[name].annotation) if name in fields else None)
             for name, item in node.items()
             if name not in ("kind", "own_kind")
         }
@@ -157,8 +163,8 @@ def restore(
                 return state.arrays[position]
             case {"pickle": dump}:
                 return _load(visit(dump), trust)
-            case {"csr": parts, "shape": shape}:
-                return csr_array(visit(parts), shape=tuple(shape))
+            case {"csr": _}:
+                return sparse_parts(node).matrix()
             case {"tuple": items}:
                 return tuple(visit(items))
             case {"dict": mapping}:

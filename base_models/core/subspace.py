@@ -1,15 +1,15 @@
 """The top singular vectors of a sparse matrix."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Floats
 from base_models.core.model import Cost
 from base_models.core.products import product
+from base_models.core.sparse import Sparse
 
 
 def top_directions(
-    matrix: csr_array, n_factors: int, n_passes: int, rng: np.random.Generator
+    matrix: Sparse, n_factors: int, n_passes: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The right singular vectors as columns, and the squares of their values, weakest first.
 

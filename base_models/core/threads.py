@@ -14,8 +14,6 @@ from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numpy as np
-import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that threadpoolctl finds it.
-from threadpoolctl import ThreadpoolController
 
 from base_models.core.arrays import Longs
 from base_models.core.errors import BlendError
@@ -29,7 +27,7 @@ _budget: ContextVar[Budget] = ContextVar("thread_budget", default=None)
 
 @cache
 def core_count() -> int:
-    """The cores that this process may use, container quotas included."""
+    """The cores that this process may use, container quotas included. The first call takes some 40 ms."""
     from joblib import cpu_count
 
     return int(cpu_count())
@@ -42,10 +40,10 @@ def thread_count() -> int:
 
 
 @contextmanager
-def thread_budget(n_threads: Budget) -> Iterator[None]:
+def thread_budget(n_threads: Budget) -> Iterator[Budget]:
     """Let the enclosed work use `n_threads`, or as many as a function returns each time it is asked.
 
-    None and -1 keep the current budget, which by default is every core.
+    None and -1 keep the current budget, which by default is every core. The one in force is yielded.
 
     Raises:
         BlendError: `n_threads` is any other value that is not a positive whole number.
@@ -56,7 +54,7 @@ def thread_budget(n_threads: Budget) -> Iterator[None]:
         raise BlendError(f"The number of jobs is {n_threads!r}. Give at least 1, or -1 for every core.")
     token = _budget.set(n_threads)
     try:
-        yield
+        yield n_threads
     finally:
         _budget.reset(token)
 
@@ -68,9 +66,16 @@ def _pool() -> ThreadPoolExecutor:
 
 def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """`[work(task) for task in tasks]` on the job's threads. Nested calls run serially."""
-    n_threads = min(thread_count(), len(tasks))
-    if n_threads <= 1:
-        return [work(task) for task in tasks]
+    results: list[Result] = []
+    for task in tasks:
+        # Asked each time, since a job gains threads when those beside it end.
+        if (n_left := len(tasks) - len(results)) > 1 and (n_threads := thread_count()) > 1:
+            return results + _side_by_side(work, tasks[-n_left:], min(n_threads, n_left))
+        results.append(work(task))
+    return results
+
+
+def _side_by_side(work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -> list[Result]:
     results: list[Result | None] = [None] * len(tasks)
     waiting = iter(range(len(tasks)))
 
@@ -107,19 +112,26 @@ def run_blocks(work: Callable[..., Result], blocks: Sequence[tuple[int, int]], *
     return parallel_map(lambda block: work(*block, *args), blocks)
 
 
+@cache
+def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  It has a BLAS of its own, which is found only once it is loaded.
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any model works. The setting is process-wide, hence the count."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self._before: list[int] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._before = [library.num_threads for library in self._libraries]
+                self._before = [library.num_threads for library in _blas_libraries()]
                 self._set([1] * len(self._before))
             self._holders += 1
 
@@ -130,7 +142,7 @@ class _SerialBlas:
                 self._set(self._before)
 
     def _set(self, counts: list[int]) -> None:
-        for library, count in zip(self._libraries, counts, strict=True):
+        for library, count in zip(_blas_libraries(), counts, strict=True):
             library.set_num_threads(count)
 
 

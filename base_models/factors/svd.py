@@ -3,8 +3,8 @@
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from pydantic import NonNegativeFloat, PositiveInt
-from scipy.sparse import csr_array
 
 from base_models.baselines.baseline import Baseline
 from base_models.core.arrays import Floats, Mask
@@ -70,7 +70,9 @@ class SVD(ALS):
         residuals = ratings.values - self._predict(ratings.pairs)
         if residuals.any():
             shape = ratings.n_users, ratings.n_items
-            matrix = csr_array((residuals, ratings.items, ratings.by_user.starts), shape=shape, copy=True)
+            matrix = scipy.sparse.csr_array(
+                (residuals, ratings.items, ratings.by_user.starts), shape=shape, copy=True
+            )
             rank = min(self.n_factors, min(shape) - 1)
             left = svds(matrix, rank, rng=rng)[0]
             self.user_factors_[:, :rank] = left * (ratings.user_counts > 0)[:, None]

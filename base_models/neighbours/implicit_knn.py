@@ -1,8 +1,8 @@
 """Item neighbourhoods from who rated what, whatever the rating was."""
 
 import numpy as np
+import scipy
 from pydantic import PositiveInt
-from scipy.sparse import csr_array
 
 from base_models.baselines.baseline import Baseline
 from base_models.bayesian_mf.neighbours import SIGNALS, Bytes, describe_neighbours, to_bytes
@@ -58,7 +58,9 @@ class ImplicitKNN(Model):
             for counts in (ratings.user_counts, ratings.item_counts)
         )
         marks = users[ratings.users] * items[ratings.items]
-        matrix = csr_array((marks, ratings.items, ratings.by_user.starts), shape=(len(users), len(items)))
+        matrix = scipy.sparse.csr_array(
+            (marks, ratings.items, ratings.by_user.starts), shape=(len(users), len(items))
+        )
         rng = np.random.default_rng(self.random_state)
         vectors, squares = top_directions(matrix, self.n_factors, _N_PASSES, rng)
         vectors *= squares**0.25 * (ratings.item_counts > 0)[:, None]

@@ -51,7 +51,7 @@ class JointKNN(ItemKNN):
         popular = np.argsort(-ratings.item_counts, kind="stable")[: _table_size(ratings)]
         self.slots_ = np.full(ratings.n_items, len(popular), np.int32)  # The others share a row of zeros.
         self.slots_[popular] = np.arange(len(popular))
-        links = self.lists_[popular][:, popular]
+        links = self.lists_.matrix()[popular][:, popular]
         self.table_ = np.pad(links.maximum(links.T).toarray(), (0, 1))
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:

@@ -3,14 +3,15 @@
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy.sparse import csr_array, vstack
 
 from base_models.baselines.baseline import Baseline
 from base_models.core.arrays import Codes, Floats, Longs, Mask
-from base_models.core.compiled import kernel
+from base_models.core.compiled import exact_kernel, kernel
 from base_models.core.model import Cost, Forecast, Model
 from base_models.core.ratings import DAY, Groups, Pairs, Ratings
+from base_models.core.sparse import Sparse, SparseParts
 from base_models.core.threads import even_blocks, run_blocks
 from base_models.neighbours.nearest import Lists, Nearest, TimeDecay, find_nearest
 from base_models.neighbours.similarity import SIMILARITY_OF_LEVEL, link_counts, neighbor_lists
@@ -62,10 +63,11 @@ class ItemKNN(Model):
 
     compares_users: ClassVar[bool] = False
     _per_user = ()
+    _sparse_parts = ("lists_",)
 
     def _fit(self, ratings: Ratings) -> None:
         self.baseline_ = Baseline().fit(ratings)
-        self.lists_ = self._neighbor_lists(np.arange(len(self._counts(ratings)[0])))
+        self.lists_ = SparseParts.of(self._neighbor_lists(np.arange(len(self._counts(ratings)[0]))))
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
         """Fresh ratings serve as neighbours at once. Only lists that rest largely on them are rebuilt."""
@@ -76,8 +78,11 @@ class ItemKNN(Model):
         stale[old.shape[0] :] = True
         if stale.any():
             rows = np.where(stale, old.shape[0] + np.cumsum(stale) - 1, np.arange(len(counts)))
-            old = csr_array((old.data, old.indices, old.indptr), shape=(old.shape[0], len(counts)))
-            self.lists_ = vstack([old, self._neighbor_lists(np.flatnonzero(stale))], format="csr")[rows]
+            parts = (
+                old._replace(shape=(old.shape[0], len(counts))).matrix(),
+                self._neighbor_lists(np.flatnonzero(stale)),
+            )
+            self.lists_ = SparseParts.of(scipy.sparse.vstack(parts, format="csr")[rows])
 
     def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
         self.baseline_ = self.baseline_.update(ratings, fresh)
@@ -107,7 +112,7 @@ class ItemKNN(Model):
         biases = self.baseline_.item_bias_, self.baseline_.user_bias_
         return biases[::-1] if self.compares_users else biases
 
-    def _neighbor_lists(self, codes: Longs) -> csr_array:
+    def _neighbor_lists(self, codes: Longs) -> Sparse:
         (counts, linking_counts), (bias, linking_bias) = self._counts(self.history_), self._biases()
         starts, others, values = self.history_.by_user if self.compares_users else self.history_.by_item
         residuals = values - np.repeat(bias + np.float32(self.baseline_.mean_), counts)
@@ -134,14 +139,16 @@ class ItemKNN(Model):
         time_rows = self.history_.item_order if self.compares_users and self.time_boost else _SAME_ROWS
         rates = np.reciprocal(self.time_scales, dtype=np.float32)
         decay = TimeDecay(self.history_.times, time_rows, rates, self.time_boost)
-        order, results = np.argsort(owners), np.empty((4, len(pairs)), np.float32)
-        k = min(self.n_neighbors, self.max_links)
+        order, k = np.argsort(owners, kind="stable"), min(self.n_neighbors, self.max_links)
+        results = np.empty((4, len(pairs)), np.float32)
 
         def answer(start: int, stop: int) -> None:
             rows = order[start:stop]
-            nearest = find_nearest(owners[rows], targets[rows], pairs.times[rows], groups, lists, decay, k)
-            residuals = self._residuals(owners[rows], groups, nearest)
-            results[:, rows] = self._interpolate(nearest, residuals, pairs.times[rows], decay)
+            own, times = owners[rows], pairs.times[rows]
+            nearest = find_nearest(own, targets[rows], times, groups, lists, decay, k)
+            found = self._interpolate(nearest, self._residuals(own, groups, nearest), times, decay)
+            for result, values in zip(results, found, strict=True):
+                result[rows] = values
 
         run_blocks(answer, even_blocks(len(pairs), 2048))
         correction, weight, spread, best = results
@@ -150,8 +157,10 @@ class ItemKNN(Model):
 
     def _residuals(self, owners: Codes, groups: Groups, nearest: Nearest) -> Floats:
         bias, owner_bias = self._biases()
-        offsets = owner_bias[owners, None] + np.float32(self.baseline_.mean_)
-        return np.asarray(groups.values.take(nearest.entries) - bias.take(nearest.items) - offsets)
+        offsets = owner_bias.take(owners) + np.float32(self.baseline_.mean_)
+        residuals = np.empty(nearest.items.shape, np.float32)
+        _subtract_biases(groups.values, nearest.entries, bias, nearest.items, offsets, residuals)
+        return residuals
 
     def _interpolate(self, nearest: Nearest, residuals: Floats, times: Longs, decay: TimeDecay) -> Floats:
         return summarise(nearest, residuals, self.reg)
@@ -180,7 +189,18 @@ class UserKNN(ItemKNN):
         return False
 
     def _keep_users(self, users: Codes, before: Ratings) -> None:
-        self.lists_ = self.lists_[users][:, users]
+        self.lists_ = SparseParts.of(self.lists_.matrix()[users][:, users])
+
+
+@exact_kernel
+def _subtract_biases(
+    values: Floats, entries: Codes, bias: Floats, codes: Codes, offsets: Floats, out: Floats
+) -> None:
+    for query in range(len(out)):
+        for n in range(out.shape[1]):
+            out[query, n] = (
+                values[np.uint32(entries[query, n])] - bias[np.uint32(codes[query, n])] - offsets[query]
+            )
 
 
 @kernel

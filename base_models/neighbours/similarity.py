@@ -6,13 +6,14 @@ The code says "item" for the side that is compared and "user" for the side that 
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.grouping import offsets
 from base_models.core.ratings import Groups
+from base_models.core.sparse import Sparse
 from base_models.core.threads import balanced_blocks, run_blocks
 
 Levels = NDArray[np.uint8]
@@ -59,7 +60,7 @@ def link_counts(user_counts: Longs) -> Longs:
 
 def neighbor_lists(
     by_item: Groups, user_counts: Longs, items: Longs, width: int, common_norms: bool, shrinkage: float
-) -> csr_array:
+) -> Sparse:
     """A row for each of `items`: its `width` most similar items, best first, with levels of similarity.
 
     The cosine of two items takes its norms over all their values or only over their n common users, and is
@@ -77,7 +78,9 @@ def neighbor_lists(
         return lengths, neighbors[: lengths.sum()].copy(), levels[: lengths.sum()].copy()
 
     lengths, neighbors, levels = map(np.concatenate, zip(*run_blocks(compare, blocks), strict=True))
-    return csr_array((levels, neighbors, offsets(lengths).astype(np.int32)), shape=(len(items), n_items))
+    return scipy.sparse.csr_array(
+        (levels, neighbors, offsets(lengths).astype(np.int32)), shape=(len(items), n_items)
+    )
 
 
 def _link(by_item: Groups, user_counts: Longs) -> _Links:

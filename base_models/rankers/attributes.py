@@ -1,13 +1,14 @@
 """Rankers that read the attributes of items or of users."""
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from base_models.core.arrays import Floats
 from base_models.core.events import Events, padded
 from base_models.core.histories import Histories
 from base_models.core.products import product, scaled
 from base_models.core.ranker import Ranker
+from base_models.core.sparse import Sparse
 from base_models.rankers.weights import inverse_power, recency
 
 _HALF_LIFE = 8
@@ -57,7 +58,7 @@ class UserAttributes(Ranker):
         return product(histories.features, self.shares_)
 
 
-def attribute_vectors(item_features: csr_array | None, n_items: int) -> csr_array:
+def attribute_vectors(item_features: Sparse | None, n_items: int) -> Sparse:
     """A row of length 1 for each item with attributes, in which the rare ones weigh more."""
     features = _or_nothing(item_features, n_items)
     n_holders = np.bincount(features.indices, minlength=features.shape[1])
@@ -66,6 +67,6 @@ def attribute_vectors(item_features: csr_array | None, n_items: int) -> csr_arra
     return scaled(features, 1 / np.maximum(lengths, np.float32(1e-9)), rarity)
 
 
-def _or_nothing(features: csr_array | None, n_rows: int) -> csr_array:
-    empty = csr_array((n_rows, 0), dtype=np.float32)
+def _or_nothing(features: Sparse | None, n_rows: int) -> Sparse:
+    empty = scipy.sparse.csr_array((n_rows, 0), dtype=np.float32)
     return empty if (features := padded(features, n_rows)) is None else features.astype(np.float32)

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Floats
 from base_models.core.events import Events
 from base_models.core.model import Cost
+from base_models.core.sparse import Sparse
 from base_models.rankers.item_to_item import ItemToItem
 from base_models.rankers.regression import regress, regression_cost
 from base_models.rankers.samples import sample_histories
@@ -37,7 +37,7 @@ class EASE(ItemToItem):
 
     slow_to_fit: ClassVar[bool] = True
 
-    def _fit_weights(self, events: Events) -> csr_array | Floats:
+    def _fit_weights(self, events: Events) -> Sparse | Floats:
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
         weights = inverse_power(histories.lengths, _USER_DAMPING / 2)[histories.owners]
         seen = histories.matrix(weights / np.sqrt(np.mean(weights**2)))

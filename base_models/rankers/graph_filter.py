@@ -4,7 +4,6 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats
 from base_models.core.events import Events
@@ -12,6 +11,7 @@ from base_models.core.histories import Histories
 from base_models.core.model import Cost
 from base_models.core.products import Quantised, scaled
 from base_models.core.ranker import Signals
+from base_models.core.sparse import Sparse
 from base_models.core.subspace import directions_cost, top_directions
 from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.samples import sample_histories
@@ -44,7 +44,7 @@ class GraphFilter(ItemToItem):
 
     slow_to_fit: ClassVar[bool] = True
 
-    def _fit_weights(self, events: Events) -> csr_array:
+    def _fit_weights(self, events: Events) -> Sparse:
         """The sparse part. The part of low rank is kept on the way."""
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
         seen, counts = histories.matrix(1), np.bincount(histories.items, minlength=events.n_items)

@@ -3,9 +3,8 @@
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from pydantic import PositiveFloat, PositiveInt
-from scipy.linalg import cholesky, solve_triangular
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats
 from base_models.core.compiled import kernel
@@ -15,6 +14,7 @@ from base_models.core.model import Cost
 from base_models.core.products import Quantised, parts
 from base_models.core.ranker import Ranker, Signals
 from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, dot, load, padded, prefetch, store
+from base_models.core.sparse import Sparse
 from base_models.core.threads import balanced_blocks, run_blocks
 from base_models.rankers.samples import sample_histories
 from base_models.rankers.weights import history_views
@@ -90,11 +90,13 @@ class ImplicitALS(Ranker):
 def _whitening(factors: Floats, reg: float) -> tuple[Floats, Floats]:
     """L and its inverse, where L L' = factors' factors + reg I."""
     identity = np.eye(factors.shape[1])
-    root = cholesky(factors.T @ factors + reg * identity, lower=True)
-    return root.astype(np.float32), solve_triangular(root, identity, lower=True).astype(np.float32)
+    root = scipy.linalg.cholesky(factors.T @ factors + reg * identity, lower=True)
+    return root.astype(np.float32), scipy.linalg.solve_triangular(root, identity, lower=True).astype(
+        np.float32
+    )
 
 
-def _alternate(confidences: csr_array, own: Floats, other: Floats, reg: float) -> Floats:
+def _alternate(confidences: Sparse, own: Floats, other: Floats, reg: float) -> Floats:
     """`own`, moved towards its best given `other`.
 
     In whitened coordinates, the penalty and the sum over all pairs become the identity. A step of conjugate

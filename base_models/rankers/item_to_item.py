@@ -1,7 +1,7 @@
 """The base of the rankers that add up a row of weights for each item of a history."""
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+import scipy
 
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import inlined, kernel
@@ -11,6 +11,7 @@ from base_models.core.model import Cost
 from base_models.core.products import parts, product
 from base_models.core.ranker import Ranker, Signals
 from base_models.core.selection import top_k
+from base_models.core.sparse import Sparse
 from base_models.core.threads import even_blocks, run_blocks
 from base_models.rankers.weights import history_views
 
@@ -29,10 +30,12 @@ class ItemToItem(Ranker, kind="_ItemToItem"):
         if isinstance(weights, np.ndarray):
             squares = np.einsum("ij,ij->j", weights, weights)
         else:
-            squares = csr_array((weights.data**2, weights.indices, weights.indptr), weights.shape).sum(axis=0)
+            squares = scipy.sparse.csr_array(
+                (weights.data**2, weights.indices, weights.indptr), weights.shape
+            ).sum(axis=0)
         self.strengths_ = np.sqrt(squares)
 
-    def _fit_weights(self, events: Events) -> csr_array | Floats:
+    def _fit_weights(self, events: Events) -> Sparse | Floats:
         raise NotImplementedError
 
     def _score(self, histories: Histories) -> Floats:
@@ -53,21 +56,21 @@ class ItemToItem(Ranker, kind="_ItemToItem"):
         return dict(zip([*views, "largest", "support"], sums, strict=True)) | strengths
 
 
-def strongest_links(left: csr_array, right: csr_array, k: int, tie_order: Codes) -> csr_array:
+def strongest_links(left: Sparse, right: Sparse, k: int, tie_order: Codes) -> Sparse:
     """The `k` highest entries off the diagonal in each row of `left @ right`, which is never held whole."""
 
-    def links(start: int, stop: int) -> csr_array:
+    def links(start: int, stop: int) -> Sparse:
         weights = product(left[start:stop], right)
         np.fill_diagonal(weights[:, start:], 0)
         columns = top_k(weights, weights > 0, min(k, len(tie_order)), tie_order)
         values = np.take_along_axis(weights, columns, axis=1) * (columns > 0)
         starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
-        block = csr_array((values.ravel(), columns.ravel(), starts), shape=weights.shape)
+        block = scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=weights.shape)
         block.eliminate_zeros()
         return block
 
     blocks = even_blocks(left.shape[0], max(_BLOCK_CELLS // right.shape[1], 32))
-    return vstack(run_blocks(links, blocks), format="csr")
+    return scipy.sparse.vstack(run_blocks(links, blocks), format="csr")
 
 
 def links_cost(n_entries: int, n_items: int, k: int) -> Cost:

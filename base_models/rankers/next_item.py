@@ -3,8 +3,8 @@
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from pydantic import PositiveFloat, PositiveInt
-from scipy.sparse import csr_array
 
 from base_models.core.arrays import Codes, Floats
 from base_models.core.events import Events
@@ -13,6 +13,7 @@ from base_models.core.histories import Histories
 from base_models.core.model import Cost
 from base_models.core.products import scaled
 from base_models.core.ranker import Signals
+from base_models.core.sparse import Sparse
 from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.regression import regress, regression_cost
 from base_models.rankers.samples import sample_histories
@@ -29,7 +30,7 @@ class NextItem(ItemToItem, kind="_NextItem"):
 
     needs_order: ClassVar[bool] = True
 
-    def _transitions(self, events: Events) -> tuple[csr_array, csr_array]:
+    def _transitions(self, events: Events) -> tuple[Sparse, Sparse]:
         """A and Y, with a row for each event: the vector a before it, and a mark on its own item."""
         histories = sample_histories(events, _MOST_ENTRIES / self.n_steps, self.random_state)
         entries = np.arange(len(histories.items))
@@ -43,7 +44,7 @@ class NextItem(ItemToItem, kind="_NextItem"):
         )
         own = np.ones(len(entries), np.float32), histories.items, np.arange(len(entries) + 1, dtype=np.int32)
         shape = len(entries), events.n_items
-        return csr_array(before, shape=shape), csr_array(own, shape=shape)
+        return scipy.sparse.csr_array(before, shape=shape), scipy.sparse.csr_array(own, shape=shape)
 
     def _score(self, histories: Histories) -> Floats:
         last = histories.derived(
@@ -81,7 +82,7 @@ class Follows(NextItem):
 
     n_neighbours: PositiveInt = 300
 
-    def _fit_weights(self, events: Events) -> csr_array:
+    def _fit_weights(self, events: Events) -> Sparse:
         before, own = self._transitions(events)
         counts = np.bincount(own.indices, minlength=events.n_items)
         rows = np.ones(own.shape[0], np.float32)
@@ -115,7 +116,7 @@ class NextItemRidge(NextItem):
 
     slow_to_fit: ClassVar[bool] = True
 
-    def _fit_weights(self, events: Events) -> csr_array | Floats:
+    def _fit_weights(self, events: Events) -> Sparse | Floats:
         before, own = self._transitions(events)
         reg = self.reg or self.half_life * (own.shape[0] / np.count_nonzero(events.item_counts) / 2 + 20)
         return regress(before, own, np.full(events.n_items, reg, np.float32), self.max_items)

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from base_models.core.arrays import Codes, Floats
 from base_models.core.grouping import count_codes, offsets
 from base_models.core.products import Quantised, product, scaled
 from base_models.core.ratings import Ratings
+from base_models.core.sparse import Sparse
 from base_models.core.subspace import top_directions
 from base_models.rankers.weights import inverse_power
 
@@ -71,7 +72,7 @@ class Propensity:
         chances += self.prior
         return chances
 
-    def log_chances(self, rated: csr_array) -> Floats:
+    def log_chances(self, rated: Sparse) -> Floats:
         return np.log(self.chances(product(rated, self.projection)))
 
 
@@ -84,9 +85,9 @@ def _popularity(history: Ratings) -> Floats:
     return np.asarray(RECENT_WEIGHT * recent / recent.sum() + (1 - RECENT_WEIGHT) * overall, np.float32)
 
 
-def rated_by(history: Ratings, users: Codes) -> csr_array:
+def rated_by(history: Ratings, users: Codes) -> Sparse:
     """A row for each of `users`, with a one for each item that they rated."""
     starts, rows = offsets(history.user_counts[users]), history.rows_of(users)
-    return csr_array(
+    return scipy.sparse.csr_array(
         (np.ones(len(rows), np.float32), history.items[rows], starts), (len(users), history.n_items)
     )

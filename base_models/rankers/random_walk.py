@@ -2,11 +2,11 @@
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
-from scipy.sparse import csr_array
 
 from base_models.core.events import Events
 from base_models.core.model import Cost
 from base_models.core.products import scaled
+from base_models.core.sparse import Sparse
 from base_models.rankers.item_to_item import ItemToItem, links_cost, strongest_links
 from base_models.rankers.samples import sample_histories
 from base_models.rankers.weights import inverse_power
@@ -32,7 +32,7 @@ class RandomWalk(ItemToItem):
     source_damping: NonNegativeFloat = 0.7
     target_damping: NonNegativeFloat = 0.3
 
-    def _fit_weights(self, events: Events) -> csr_array:
+    def _fit_weights(self, events: Events) -> Sparse:
         histories = sample_histories(events, _MOST_EVENTS, self.random_state)
         seen, counts = histories.matrix(1), np.bincount(histories.items, minlength=events.n_items)
         halves = inverse_power(histories.lengths, 0.5)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack
-from scipy.sparse import csr_array
+import scipy
 
 from base_models.core.arrays import Codes, Floats, Mask
 from base_models.core.model import Cost
 from base_models.core.products import product, scaled
+from base_models.core.sparse import Sparse
 from base_models.core.threads import parallel_map
 from base_models.rankers.weights import inverse_power
 
@@ -18,7 +18,7 @@ _MOST_CLUSTERS = 400
 _KEPT_WEIGHTS = 300
 
 
-def regress(inputs: csr_array, targets: csr_array, penalties: Floats, max_items: int) -> csr_array | Floats:
+def regress(inputs: Sparse, targets: Sparse, penalties: Floats, max_items: int) -> Sparse | Floats:
     """W with a zero diagonal, minimising |targets - inputs W|^2 + sum_i penalties[i] |W[i]|^2.
 
     Both matrices have a column for each item. Up to `max_items` of them, W is exact and dense. Past that it
@@ -45,7 +45,7 @@ def regress(inputs: csr_array, targets: csr_array, penalties: Floats, max_items:
 
     clusters = list(_clusters(inputs, by_target, min(_CLUSTER_INPUTS, max_items)))
     values, rows, columns = map(np.concatenate, zip(*parallel_map(regress_cluster, clusters), strict=True))
-    weights = csr_array((values, (rows, columns)), shape=(n_items, n_items))
+    weights = scipy.sparse.csr_array((values, (rows, columns)), shape=(n_items, n_items))
     weights.eliminate_zeros()
     return weights
 
@@ -65,21 +65,23 @@ def regression_cost(n_entries: float, n_pairs: float, n_items: int, max_items: i
 def _solve(gram: Floats, cross: Floats | None, penalties: Floats, n_targets: int) -> Floats:
     """Targets by inputs. The targets are the first inputs' items, or with no `cross` those very inputs."""
     gram[np.diag_indices_from(gram)] += penalties
-    factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
     if cross is not None:
-        weights = cho_solve(factor, cross.T, overwrite_b=True, check_finite=False).T
+        weights = scipy.linalg.cho_solve(factor, cross.T, overwrite_b=True, check_finite=False).T
     elif n_targets == len(gram):
-        upper = lapack.spotri(factor[0], overwrite_c=True)[0]
+        upper = scipy.linalg.lapack.spotri(factor[0], overwrite_c=True)[0]
         weights = np.where(np.tri(n_targets, dtype=bool), upper.T, upper)
         weights /= -weights.diagonal()[:, None]
     else:
-        weights = cho_solve(factor, np.eye(n_targets, len(gram), dtype=np.float32).T, check_finite=False).T
+        weights = scipy.linalg.cho_solve(
+            factor, np.eye(n_targets, len(gram), dtype=np.float32).T, check_finite=False
+        ).T
         weights /= -weights.diagonal()[:, None]
     np.fill_diagonal(weights, 0)
     return np.asarray(weights)
 
 
-def _clusters(inputs: csr_array, by_target: csr_array, n_sources: int) -> Iterator[tuple[Codes, Codes]]:
+def _clusters(inputs: Sparse, by_target: Sparse, n_sources: int) -> Iterator[tuple[Codes, Codes]]:
     """The members of each cluster, and its inputs, of which they are the first.
 
     A cluster starts from the most frequent item left, and doubles by taking the items closest to it.
@@ -97,7 +99,7 @@ def _clusters(inputs: csr_array, by_target: csr_array, n_sources: int) -> Iterat
             new = _highest(closeness * for_members + 1e-9 * counts, free, n_new)
             free[new], members = False, np.append(members, new)
             rows = scaled(by_target[new], inverse_power(counts[new], 0.5), row_weights)
-            together = csr_array((rows.data, rows.indices, [0, rows.nnz]), (1, rows.shape[1]))
+            together = scipy.sparse.csr_array((rows.data, rows.indices, [0, rows.nnz]), (1, rows.shape[1]))
             closeness += product(together, inputs)[0]
         others = closeness > 0
         others[members] = False

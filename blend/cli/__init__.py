@@ -13,7 +13,7 @@ __all__ = ["app", "evaluating", "main", "serving", "stacking", "training", "tuni
 def main() -> None:
     """Exit with 0 when done, 1 when a gate fails, and 2 on bad input or usage."""
     # Importing and compiling make millions of objects that live on, and collections only revisit them.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     try:
         app()

@@ -18,15 +18,13 @@ def compiling_ahead(rehearse: Callable[[], None], jobs: int | None) -> Iterator[
 
     from numba.core.event import Listener, install_listener
 
-    from base_models.core import thread_budget, thread_count
+    from base_models.core import core_count
 
-    with thread_budget(jobs):
-        has_spare_core = thread_count() > 1
     helper = get_context("spawn").Process(target=_quietly, args=[rehearse], daemon=True)
 
     class OnMissingKernel(Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
-            if has_spare_core and helper.pid is None:
+            if helper.pid is None and (core_count() if jobs in (None, -1) else jobs) != 1:
                 with suppress(OSError):
                     helper.start()
 

@@ -4,7 +4,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, InstanceOf
-from scipy.sparse import csr_array
 
 from base_models.core import (
     UNKNOWN,
@@ -17,6 +16,7 @@ from base_models.core import (
     Longs,
     Mask,
     Ranker,
+    Sparse,
     parallel_map,
     serial_blas,
 )
@@ -54,8 +54,8 @@ class ListEnsemble(Component):
         users: Histories | Codes | Longs,
         n: int,
         eligible: Mask | None = None,
-        allow: csr_array | None = None,
-        deny: csr_array | None = None,
+        allow: Sparse | None = None,
+        deny: Sparse | None = None,
         keep_seen: bool = False,
     ) -> TopItems:
         """Each user's best unseen items, on all of the job's threads. No list depends on the other users.

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+import scipy
 
 from base_models.core import BlendError, Codes, Longs, Pairs, Ratings, even_blocks
 from base_models.core.events import top_quarter
@@ -62,7 +62,7 @@ class Hits(NamedTuple):
     def score(self, lists: Codes, artifact: Artifact) -> ListScores:
         """Items that the artifact does not know count as missed."""
         cells = np.ones(len(self.owners)), (self.owners, artifact.items.encode(self.items))
-        return score_lists(find_hits(lists, csr_array(cells)), np.bincount(self.owners))
+        return score_lists(find_hits(lists, scipy.sparse.csr_array(cells)), np.bincount(self.owners))
 
 
 def judge_lists(scorer: Scorer, hits: Hits, options: ListOptions) -> ListEvaluation:

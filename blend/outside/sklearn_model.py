@@ -19,6 +19,7 @@ from base_models.core import (
     count_folds,
     even_blocks,
     random_folds,
+    serial_blas,
 )
 from blend.ensemble.inputs import as_matrix
 from blend.ensemble.meta_features import MetaFeatures
@@ -87,7 +88,8 @@ class SklearnModel(Model, Foreign):
         values = np.empty(len(pairs), np.float32)
         for start, stop in even_blocks(len(pairs)):
             features = _features(self.meta_features_, pairs.take(slice(start, stop)))
-            values[start:stop] = np.ravel(self.estimator_.predict(features))
+            with serial_blas:
+                values[start:stop] = np.ravel(self.estimator_.predict(features))
         return values
 
     def _update(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:

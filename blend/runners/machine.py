@@ -30,6 +30,9 @@ class Machine:
             self._running[job] = n_bytes
             return True
 
+    def is_full(self) -> bool:
+        return len(self._running) >= self._n_threads
+
     @contextmanager
     def running(self, job: Hashable, is_abandoned: Callable[[], bool]) -> Iterator[None]:
         """Give an admitted job an even share of the threads, which grows as others finish, then release it.
@@ -53,4 +56,4 @@ class Machine:
 
     def _fits(self, n_bytes: float) -> bool:
         taken = self._running.values()
-        return not taken or (len(taken) < self._n_threads and sum(taken) + n_bytes <= self._room)
+        return not taken or (not self.is_full() and sum(taken) + n_bytes <= self._room)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import diags_array
+import scipy
 
 from base_models import Events
 from base_models.core import BlendError, Pairs
@@ -89,7 +89,9 @@ def _with_attributes(artifact: Artifact, side: str, source: Source) -> tuple[Art
     known = padded(getattr(artifact.history, f"{side}_features"), len(ids))
     others = np.ones(len(ids), np.float32)
     others[ids.encode(attributes.ids)] = 0
-    matrix = (diags_array(others, format="csr") @ known + attributes.matrix(ids)).sorted_indices()
+    matrix = (
+        scipy.sparse.diags_array(others, format="csr") @ known + attributes.matrix(ids)
+    ).sorted_indices()
     changed = np.diff((matrix != known).indptr) > 0
     changed[len(getattr(artifact, f"{side}s")) :] = True
     changes = {f"{side}s": ids}

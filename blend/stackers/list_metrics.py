@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from base_models.core import UNKNOWN, Codes, Doubles, Longs, Mask
+from base_models.core import UNKNOWN, Codes, Doubles, Longs, Mask, Sparse
 
 
 class ListScores(NamedTuple):
@@ -16,7 +15,7 @@ class ListScores(NamedTuple):
     precision: Doubles
 
 
-def find_hits(lists: Codes, wanted: csr_array) -> Mask:
+def find_hits(lists: Codes, wanted: Sparse) -> Mask:
     """Which entries of `lists` are marked in their row of `wanted`, a matrix of lists by items."""
     rows, items = wanted.nonzero()
     listed = np.arange(len(lists))[:, None] << 32 | lists

@@ -9,6 +9,7 @@ import secrets
 import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,6 +30,7 @@ from blend.storage.upgrades import upgraded
 
 # Every mapping holds a file descriptor, so small arrays are simply read.
 _MAPPED_FROM_BYTES = 1 << 20
+_N_READERS = 4  # Not by the cores: they may wait on a disk, and counting those takes longer than most loads.
 
 
 def check_artifact_target(folder: PathLike, inputs: Iterable[object] = ()) -> None:
@@ -219,7 +221,8 @@ def _checked_files(folder: PathLike, manifest: Mapping[str, Any]) -> list[Path]:
         raise damaged(folder, f"{MANIFEST} names files that are no part of it")
     data = atomic.real_path(folder) / manifest["data_folder"]
     require_plain(data, folder)
-    parallel_map(lambda name: _verify(data / name, checksums[name], folder), names)
+    with ThreadPoolExecutor(_N_READERS) as readers:
+        list(readers.map(lambda name: _verify(data / name, checksums[name], folder), names))
     return [data / name for name in names]
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csc_array, csr_array
+import scipy
 
-from base_models.core import BlendError
+from base_models.core import BlendError, Sparse
 from blend.tables.features import TITLE_YEAR, Feature, Rule, features_by, features_of
 from blend.tables.header import Expected
 from blend.tables.ids import canonical_ids
@@ -26,7 +26,7 @@ class Attributes:
     ids: pl.Series
     rules: dict[str, Any] | None
     """As plain data, the `Rule` of each of the "features", and the column of "titles"."""
-    _features: csr_array
+    _features: Sparse
     _titles: pl.Series | None
 
     @property
@@ -34,12 +34,12 @@ class Attributes:
         """Those of the columns of `matrix`."""
         return [Rule(*rule).name for rule in self.rules["features"]] if self.rules else []
 
-    def matrix(self, vocabulary: Vocabulary) -> csr_array:
+    def matrix(self, vocabulary: Vocabulary) -> Sparse:
         """A float32 row for each code, empty for an id that the table lacks."""
         codes = vocabulary.encode(self.ids)
         rows = np.flatnonzero(codes).astype(np.int32)
         shape = len(vocabulary), len(self.ids)
-        choice = csr_array((np.ones(len(rows), np.float32), (codes[rows], rows)), shape=shape)
+        choice = scipy.sparse.csr_array((np.ones(len(rows), np.float32), (codes[rows], rows)), shape=shape)
         return (choice @ self._features).sorted_indices()
 
     def titles(self, vocabulary: Vocabulary, known: list[str] | None = None) -> list[str] | None:
@@ -100,11 +100,11 @@ def _read_like(
     return Attributes(ids, rules, _stack(features_by(features, columns), len(ids)), titles)
 
 
-def _stack(features: list[Feature], n_rows: int) -> csr_array:
+def _stack(features: list[Feature], n_rows: int) -> Sparse:
     starts = np.cumsum([0, *(len(feature.rows) for feature in features)], dtype=np.int32)
     rows = np.concatenate([np.empty(0, int), *(feature.rows for feature in features)], dtype=np.int32)
     values = np.concatenate([np.empty(0), *(feature.values for feature in features)], dtype=np.float32)
-    return csc_array((values, rows, starts), shape=(n_rows, len(features))).tocsr()
+    return scipy.sparse.csc_array((values, rows, starts), shape=(n_rows, len(features))).tocsr()
 
 
 def _holds_titles(cells: pl.Series) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import issparse
+import scipy
 
 from base_models.core import BlendError
 from blend.tables.chunk import Chunk
@@ -56,7 +56,7 @@ def to_series(values: Any, name: str = "") -> pl.Series:
 def _to_frame(source: Any) -> tuple[pl.DataFrame, str]:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source if isinstance(source, pl.DataFrame) else source.collect(), "data frame"
-    if issparse(source):
+    if scipy.sparse.issparse(source):
         cells = source.tocoo()
         return pl.DataFrame({"user": cells.row, "item": cells.col, "rating": cells.data}), "sparse matrix"
     if hasattr(source, "iloc") and source.ndim == 2:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+import scipy
 
 from base_models.core import UNKNOWN, BlendError, Pairs
 from blend.ensemble import Artifact
@@ -78,7 +78,7 @@ def with_pairs_to_score(table: RatingTable, source: Source) -> RatingTable:
 def _with_marked(table: RatingTable, pairs: Pairs) -> RatingTable:
     ratings = table.ratings
     pairs = pairs.take((pairs.users < ratings.n_users) & (pairs.items < ratings.n_items))
-    marks = csr_array(
+    marks = scipy.sparse.csr_array(
         (np.ones(len(pairs), bool), (pairs.users, pairs.items)), (ratings.n_users, ratings.n_items)
     )
     marks = marks if ratings.unrated is None else marks + ratings.unrated

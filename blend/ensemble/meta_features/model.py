@@ -2,10 +2,9 @@
 
 import numpy as np
 from pydantic import NonNegativeInt
-from scipy.sparse import csr_array
 
 from base_models import NO_TIME, Baseline, Cost, Forecast, Model, Pairs, Ratings
-from base_models.core import DAY, Codes, Floats, Longs, Mask, parallel_map
+from base_models.core import DAY, Codes, Floats, Longs, Mask, Sparse, parallel_map
 from blend.ensemble.meta_features.profiles import PROFILE, profiles
 from blend.ensemble.meta_features.timeline import TIMELINE, describe_timeline, first_and_last_times
 
@@ -56,7 +55,9 @@ class MetaFeatures(Model):
         features: dict[str, Floats] = {}
         sides = ("user", pairs.users, history.user_features), ("item", pairs.items, history.item_features)
         for (side, codes, attributes), table in zip(sides, self.profiles_, strict=True):
-            features.update(zip((f"{side}_{name}" for name in PROFILE), table[codes].T, strict=True))
+            features.update(
+                zip((f"{side}_{name}" for name in PROFILE), table.take(codes, axis=0).T, strict=True)
+            )
             if attributes is not None:
                 features.update(self._attributes(side, attributes, codes))
         features["support"] = np.minimum(features["user_count"], features["item_count"])
@@ -64,13 +65,13 @@ class MetaFeatures(Model):
             features.update(self._time_features(pairs))
         return Forecast(self.baseline_.predict(pairs), signals=features)
 
-    def _attributes(self, side: str, attributes: csr_array, codes: Codes) -> dict[str, Floats]:
+    def _attributes(self, side: str, attributes: Sparse, codes: Codes) -> dict[str, Floats]:
         rows = attributes[codes][:, : self.n_attributes].toarray()
         return {f"{side}_attribute_{number}": column for number, column in enumerate(rows.T)}
 
     def _time_features(self, pairs: Pairs) -> dict[str, Floats]:
         table = describe_timeline(pairs, self.history_, self.baseline_, self.item_log_count_, self.range_)
-        first, last = (times[pairs.items] for times in self.item_times_)
+        first, last = (times.take(pairs.items) for times in self.item_times_)
         ages = {"item_age": _log_days(first, pairs.times), "item_idle": _log_days(last, pairs.times)}
         return dict(zip(TIMELINE, table, strict=True)) | ages
 

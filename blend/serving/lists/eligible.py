@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+import scipy
 
-from base_models.core import UNKNOWN, BlendError, Codes, Histories, Longs
+from base_models.core import UNKNOWN, BlendError, Codes, Histories, Longs, Sparse
 from blend.ensemble import Artifact, Ensemble
 from blend.serving.lists.histories import histories_in
 from blend.tables import RatingTable, Vocabulary, read_ids
@@ -23,8 +23,8 @@ class Audience(NamedTuple):
     """Users' codes, and for each any items alone `allowed`, items `denied`, and events `added`."""
 
     users: Codes
-    allowed: csr_array | None = None
-    denied: csr_array | None = None
+    allowed: Sparse | None = None
+    denied: Sparse | None = None
     added: Histories | None = None
 
     def take(self, rows: Longs) -> "Audience":
@@ -75,13 +75,13 @@ def read_request(
         everyone = artifact.users if artifact.users.encode(given).all() else artifact.users.extended(given)
         ids = everyone.decode(everyone.encode(given))
 
-    def by_user(rows: PerUser | None) -> csr_array | None:
+    def by_user(rows: PerUser | None) -> Sparse | None:
         if rows is None:
             return None
         encode_checked(rows.users, "user", artifact.users)
         asked = Vocabulary(ids)
         cells = np.ones(len(rows.items), bool), (asked.encode(rows.users), rows.items)
-        return csr_array(cells, shape=(len(asked), len(artifact.items)))[asked.encode(ids)]
+        return scipy.sparse.csr_array(cells, shape=(len(asked), len(artifact.items)))[asked.encode(ids)]
 
     added = None if history is None else histories_in(history, ids, artifact, say)
     codes = encode_checked(ids, "user", artifact.users)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from base_models.core import (
     UNKNOWN,
@@ -16,6 +15,7 @@ from base_models.core import (
     Histories,
     Longs,
     Pairs,
+    Sparse,
     even_blocks,
     parallel_map,
     serial_blas,
@@ -195,7 +195,7 @@ class Search:
             estimates[seen[:, self.items].nonzero()] = -np.inf
         return estimates, bonuses
 
-    def _bonuses(self, seen: csr_array) -> Floats:
+    def _bonuses(self, seen: Sparse) -> Floats:
         if self.propensity:
             return CHANCE_WEIGHT * self.propensity.log_chances(seen)
         return np.broadcast_to(np.float32(0), (seen.shape[0], len(self.items)))
@@ -205,7 +205,7 @@ class Search:
         return np.round((scores - self.ensemble.scale.mean) / self.ensemble.scale.deviation, 12)
 
     @staticmethod
-    def _seen(ensemble: Ensemble, audience: Audience) -> csr_array:
+    def _seen(ensemble: Ensemble, audience: Audience) -> Sparse:
         """Users by items. Added events count even if they have no rating."""
         rated, added = rated_by(ensemble.history, audience.users), audience.added
         if added is None or not len(added.items):

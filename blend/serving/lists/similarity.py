@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from base_models.core import Codes, Floats, Longs, Mask
+from base_models.core import Codes, Floats, Longs, Mask, Sparse
 from base_models.core.products import Quantised, product
 from base_models.rankers.attributes import attribute_vectors
 from base_models.rankers.propensity import Propensity
@@ -23,8 +22,8 @@ class Similarity:
 
     vectors: Quantised
     fitted: Mask
-    attributes: csr_array
-    holders: csr_array
+    attributes: Sparse
+    holders: Sparse
     """The transpose of `attributes`."""
 
     @classmethod

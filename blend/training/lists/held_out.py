@@ -135,7 +135,7 @@ def _join(blocks: Iterable[HeldOut], most: int, n_rankers: int) -> HeldOut:
     for block in blocks:
         columns = columns or [np.empty((most, *own.shape[1:]), own.dtype) for own in block]
         for column, own in zip(columns, block, strict=True):
-            column[n_filled : n_filled + len(own)] = own
+            column[n_filled : n_filled + len(block.users)] = own
         n_filled += len(block.users)
     if columns:
         return HeldOut._make(column[:n_filled] for column in columns)

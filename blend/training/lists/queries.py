@@ -5,9 +5,8 @@ from itertools import islice
 from math import ceil
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from base_models.core import Codes, Events, Histories, Longs, Mask, ranges
+from base_models.core import Codes, Events, Histories, Longs, Mask, Sparse, ranges
 from blend.training.folds import Fold, default_scheme, make_cuts
 from blend.training.recipe import Recipe
 
@@ -19,7 +18,7 @@ class Queries:
     """One fold's queries. Each has at least one hit to find."""
 
     users: Codes
-    wanted: csr_array
+    wanted: Sparse
     """Queries by items."""
     final: Mask
     """Whether a query asks for what the scheme holds out. The others are only there to learn from."""

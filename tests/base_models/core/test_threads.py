@@ -1,5 +1,6 @@
 import os
 import signal
+import threading
 
 import pytest
 
@@ -35,3 +36,16 @@ def test_the_pool_and_the_blas_lock_work_in_a_forked_child():
                 finally:
                     os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_map_takes_up_the_threads_that_its_job_gains():
+    done, both = [], threading.Barrier(2, timeout=20)
+
+    def work(task):
+        if task >= 2:
+            both.wait()
+        done.append(task)
+        return -task
+
+    with thread_budget(lambda: 2 if len(done) >= 2 else 1):
+        assert parallel_map(work, range(4)) == [0, -1, -2, -3]

@@ -19,7 +19,7 @@ class TestJointKNN(ModelSuite):
 
 def test_weights_solve_the_non_negative_problem():
     model = JointKNN(n_neighbors=80, n_sweeps=200, time_boost=0).fit(TRAIN)
-    alike = SIMILARITY_OF_LEVEL[model.lists_.toarray()].astype(float)
+    alike = SIMILARITY_OF_LEVEL[model.lists_.matrix().toarray()].astype(float)
     z = TRAIN.values - model.baseline_.predict(TRAIN.pairs)
     pairs = TEST.pairs.take(slice(None, None, 40))
     corrections = model.predict(pairs) - model.baseline_.predict(pairs)

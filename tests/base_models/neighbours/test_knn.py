@@ -55,12 +55,12 @@ def expected_similarities(model):
 def test_similarities_match_their_formula(ratings, kind, name):
     model = kind(similarity=name, max_links=1000).fit(ratings)
     np.testing.assert_allclose(
-        model.lists_.toarray() / 255, np.sqrt(expected_similarities(model)), atol=0.003
+        model.lists_.matrix().toarray() / 255, np.sqrt(expected_similarities(model)), atol=0.003
     )
 
 
 def test_pruning_keeps_the_most_similar_in_order():
-    full, pruned = (ItemKNN(max_links=n).fit(TRAIN).lists_ for n in (1000, 5))
+    full, pruned = (ItemKNN(max_links=n).fit(TRAIN).lists_.matrix() for n in (1000, 5))
     best = -np.sort(-full.toarray().astype(int))[:, :5]
     np.testing.assert_array_equal(pruned.data, best[best > 0])
 

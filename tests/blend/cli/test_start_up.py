@@ -1,0 +1,45 @@
+"""What a new process loads, which is most of a short command's time."""
+
+import subprocess
+import sys
+
+import polars as pl
+
+import blend
+from base_models import BayesianMF, ItemKNN, TemporalMF
+from blend.stackers import GBDT, Combined, Neural
+
+SCORE = """
+import atexit, sys
+from blend.cli import main
+atexit.register(lambda: print(*sys.modules))
+main()
+"""
+DESCRIBE = """
+import dataclasses, inspect
+from base_models import ItemKNN, JointKNN, UserKNN
+ItemKNN()
+print(inspect.signature(UserKNN).parameters["n_neighbors"].default, dataclasses.fields(JointKNN)[-1].name)
+"""
+
+
+def printed(code, *arguments, **options):
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout.split()
+
+
+def test_scoring_a_pair_loads_neither_the_compiler_nor_what_only_training_needs(generated, tmp_path):
+    models = [BayesianMF(n_epochs=12), ItemKNN(), TemporalMF(n_epochs=2)]
+    stacker = Combined(stackers=[Neural(n_epochs=1), GBDT(n_trees=5)])
+    model = blend.Blend(models, stacker, "random").fit(generated[0])
+    model.save(tmp_path / "model")
+    generated[1].head(1).write_csv(tmp_path / "one.csv")
+    expected = model.predict(tmp_path / "one.csv")
+    loaded = set(printed(SCORE, "score", "model", "one.csv", "-o", "out.csv", cwd=tmp_path))
+    assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == expected.tolist()
+    assert "numba" in loaded
+    assert not loaded & {"numba.np.arrayobj", "scipy.sparse", "scipy.linalg", "joblib", "lightgbm", "sklearn"}
+
+
+def test_a_class_that_was_never_used_shows_its_own_settings():
+    assert printed(DESCRIBE) == ["50", "n_sweeps"]
