@@ -121,7 +121,7 @@ def _describe(
                 store(weights, scale, 0, weight)
                 mass, rating = total(weight), total(weight * load_run(laid_out, _RATING, at))
                 inverse_masses[scale] = 1 / (mass + np.float32(0.3))
-                found[column] = np.log(mass + np.float32(0.02))
+                found[column] = np.log(mass + 0.02)  # In float64: trees split on its last digits.
                 found[column + 1] = (rating - total(weight * load_run(laid_out, _QUALITY, at))) / (mass + 1)
                 found[column + 2] = rating / (mass + np.float32(0.02))
                 for level in range(N_LEVELS):

@@ -77,3 +77,10 @@ def test_the_timeline_equals_a_plain_computation_on_histories_of_any_length(in_o
     for row, query in enumerate(zip(queries.users, queries.items, queries.times, strict=True)):
         expected = 0 if query[2] == NO_TIME else plain_timeline(model, *query)
         np.testing.assert_allclose([signals[name][row] for name in TIMELINE], expected, atol=1e-4)
+
+
+def test_the_weight_of_remote_ratings_keeps_its_last_digits():
+    model = MetaFeatures().fit(Ratings.build(Pairs.of([1], [1], [START]), [0], 2, 2))
+    gaps = np.arange(1, 200) * 50_000
+    weights = model.forecast(Pairs.of([1] * 199, [1] * 199, START + gaps)).signals["minute_weight"]
+    np.testing.assert_array_equal(weights, np.log(0.02 + (1 + gaps / 100) ** -2).astype(np.float32))
