@@ -11,6 +11,8 @@ from pathlib import Path
 import polars as pl
 from harness import measure, print_header, print_row
 
+import blend
+
 N_PAIRS = 2_000_000
 _RUN_FROM = "import sys; sys.path.insert(0, sys.argv.pop(1)); from blend.cli import main; main()"
 
@@ -57,39 +59,62 @@ def race_scoring(both, split, folder):
     pairs = pl.read_parquet(split / "test.parquet").drop("rating")
     pairs.head(1).write_csv(one := folder / "one.csv")
     pairs = pairs.sample(N_PAIRS, with_replacement=True, seed=0)
-    pairs.with_columns(pl.col("item").shuffle(1)).write_csv(many := folder / "many.csv")
+    pairs = pairs.with_columns(pl.col("item").shuffle(1))
+    pairs.write_csv(many := folder / "many.csv")
     warm = [min(each.score(one) for _ in range(5)) for each in both]
     compare("`score`, one pair, s", warm)
     compare(f"`score`, {N_PAIRS:,} pairs, s", [each.score(many) for each in both])
+    if "timestamp" in pairs:  # A user's queries at one time share work, and these rarely do.
+        pairs.with_columns(pl.col("timestamp") + pl.int_range(N_PAIRS) % 3600).write_csv(many)
+        compare("The same, spread over an hour, s", [each.score(many) for each in both])
     cold = [min(each.score(one, kernels=f"none yet {n}") for n in range(2)) for each in both]
     compare("Compiling in a first `score`, s", [a - b for a, b in zip(cold, warm, strict=True)])
+
+
+def compile_for(both, ratings, folder):
+    """Other data needs a few more kernels, which a short run compiles."""
+    ratings.write_parquet(few := folder / "few.parquet")
+    for each in both:
+        each.run("train", few, "-o", each.artifact)
+
+
+def race_generated(both, millions, folder):
+    compile_for(both, blend.generate_ratings(3000), folder)
+    ratings, table = folder / "ratings.csv", f"blend.generate_ratings({millions * 1e6:.0f})"
+    measure("-c", f"import blend, sys; {table}.write_csv(sys.argv[1])", ratings)
+    runs = [each.run("train", ratings, "-o", each.artifact) for each in both]
+    compare(f"`train`, `default`, {millions:g} million generated ratings, s", [run.seconds for run in runs])
+    compare("Its peak memory, MB", [run.peak_gb * 1e3 for run in runs])
+
+
+def race_splits(both, splits, best, folder):
+    first, *others = splits
+    cold = [each.train(first) for each in both]
+    warm = race_training(both, first, "default")
+    compare("Compiling in a first `train`, s", [a - b for a, b in zip(cold, warm, strict=True)])
+    race_scoring(both, first, folder)
+    for split in others:
+        compile_for(both, pl.read_parquet(split / "train.parquet").sample(3000, seed=0), folder)
+        race_training(both, split, "default")
+    if best:
+        race_training(both, first, "best")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earlier", type=Path, help="a checkout of the earlier commit")
-    parser.add_argument("splits", nargs="+", type=Path)
+    parser.add_argument("splits", nargs="*", type=Path)
     parser.add_argument("--best", action="store_true", help="also train that recipe on the first split")
+    parser.add_argument("--millions", type=float, help="also train on this many generated ratings")
     options = parser.parse_args()
-    first, *others = options.splits
     print_header("Command", "Earlier", "Now", "Ratio", "Test RMSE, earlier and now")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         both = Checkout(options.earlier, folder / "old"), Checkout(Path(__file__).parents[1], folder / "new")
-        cold = [each.train(first) for each in both]
-        warm = race_training(both, first, "default")
-        compare("Compiling in a first `train`, s", [a - b for a, b in zip(cold, warm, strict=True)])
-        race_scoring(both, first, folder)
-        for split in others:
-            # The other splits need a few more kernels, which a short run compiles.
-            pl.read_parquet(split / "train.parquet").sample(3000, seed=0).write_parquet(
-                folder / "few.parquet"
-            )
-            for each in both:
-                each.run("train", folder / "few.parquet", "-o", each.artifact)
-            race_training(both, split, "default")
-        if options.best:
-            race_training(both, first, "best")
+        if options.splits:
+            race_splits(both, options.splits, options.best, folder)
+        if options.millions:
+            race_generated(both, options.millions, folder)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ class Chain:
 
     def finish(self) -> Posterior:
         """The average of the kept draws. The chain gives up its rows first, to make room."""
-        del self.residuals, self.noise
+        del self.residuals, self.noise, self.vectors
         truncate(*self.samples)
         mean = {key: total / self.n_kept for key, total in self.totals.items()}
         sides = []

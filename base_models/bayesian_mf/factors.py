@@ -9,7 +9,7 @@ from base_models.bayesian_mf.transpose import TILE, gather_tile
 from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.compiled import kernel
 from base_models.core.ratings import Ratings
-from base_models.core.simd import SIMD_WIDTH, load, scratch_rows, store, total, zero_rows, zeros
+from base_models.core.simd import SIMD_WIDTH, load, prefetch, scratch_rows, store, total, zero_rows, zeros
 from base_models.core.threads import balanced_blocks, run_blocks
 
 RELAXATION = 0.6
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     @classmethod
     def both(cls, ratings: Ratings) -> tuple[Self, Self]:
         users = cls(ratings.by_user.starts, ratings.items, np.empty(0, np.int32))
-        return users, cls(ratings.by_item.starts, ratings.by_item.others, ratings.item_order)
+        return users, cls(*ratings.raters, ratings.item_order)
 
     @property
     def counts(self) -> Longs:
@@ -124,6 +124,9 @@ def _draw_vectors(
             roots[0, j] = np.sqrt(roots[0, j])
             errors[0, j] *= roots[0, j]
         for at in range(0, length, TILE):
+            for soon in range(np.uint64(at + 2 * TILE), np.uint64(min(at + 3 * TILE, length))):
+                for k in range(0, width, SIMD_WIDTH):
+                    prefetch(others, codes[soon], k)
             for k in range(0, width, TILE):
                 gather_tile(others, codes, roots, design, at, k)
         step, last = np.float32(0), 0

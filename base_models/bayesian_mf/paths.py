@@ -103,7 +103,7 @@ def _number_cells(owners: Codes, slots: Longs) -> tuple[Codes, Codes, Longs]:
     """The same for rows in any order, where the slots are few."""
     dated = slots != UNDATED
     lowest = slots.min(where=dated, initial=slots.max()) - 1
-    columns, distinct = _ranks(np.maximum(slots - lowest, 0, out=slots))
+    columns, distinct = _ranks(np.maximum(np.subtract(slots, lowest, out=slots), 0, out=slots))
     np.multiply(owners, len(distinct), out=slots, dtype=np.int64)
     nodes, cells = _ranks(np.multiply(np.add(slots, columns, out=slots), dated, out=slots))
     node_owners = (cells // len(distinct)).astype(np.int32)

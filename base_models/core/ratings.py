@@ -11,6 +11,7 @@ from base_models.core.arrays import Codes, Floats, Longs, Mask
 from base_models.core.grouping import NO_TIME as NO_TIME
 from base_models.core.grouping import count_codes, group_rows, offsets, ranges, sort_and_deduplicate
 from base_models.core.sparse import Sparse
+from base_models.core.threads import even_blocks, run_blocks
 
 UNKNOWN = 0
 """The reserved code of every user or item that has none of its own. It never has a rating."""
@@ -177,9 +178,23 @@ class Ratings:
         return group_rows(self.items, self._item_starts)
 
     @cached_property
+    def raters(self) -> tuple[Longs, Codes]:
+        """The `starts` and `others` of `by_item`, for a model that needs no copy of the values."""
+        return self._item_starts, self._in_item_order(self.users)
+
+    @cached_property
     def by_item(self) -> Groups:
         """Each item's ratings, in rising order of user."""
-        return Groups(self._item_starts, self.users[self.item_order], self.values[self.item_order])
+        return Groups(*self.raters, self._in_item_order(self.values))
+
+    def _in_item_order(self, column: NDArray[Any]) -> NDArray[Any]:
+        ordered, rows = np.empty_like(column), self.item_order
+
+        def fill(start: int, stop: int) -> None:
+            ordered[start:stop] = column.take(rows[start:stop])
+
+        run_blocks(fill, even_blocks(len(rows), 1 << 18))
+        return ordered
 
     @cached_property
     def _item_starts(self) -> Longs:
