@@ -8,6 +8,7 @@ import compileall
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from harness import measure, print_header, print_row
 
@@ -44,7 +45,7 @@ class Checkout:
 
 def compare(what, figures, *more):
     before, now = figures
-    print_row(what, f"{before:.1f}", f"{now:.1f}", f"{before / now:.2f}x", *more or [""])
+    print_row(what, f"{before:.2f}", f"{now:.2f}", f"{before / now:.2f}x", *more or [""])
 
 
 def race_training(both, split, recipe):
@@ -55,18 +56,22 @@ def race_training(both, split, recipe):
     return seconds
 
 
+def best_of(n_runs, both, pairs):
+    return np.min([[each.score(pairs) for each in both] for _ in range(n_runs)], axis=0)
+
+
 def race_scoring(both, split, folder):
     pairs = pl.read_parquet(split / "test.parquet").drop("rating")
     pairs.head(1).write_csv(one := folder / "one.csv")
     pairs = pairs.sample(N_PAIRS, with_replacement=True, seed=0)
     pairs = pairs.with_columns(pl.col("item").shuffle(1))
     pairs.write_csv(many := folder / "many.csv")
-    warm = [min(each.score(one) for _ in range(5)) for each in both]
+    warm = best_of(10, both, one)
     compare("`score`, one pair, s", warm)
-    compare(f"`score`, {N_PAIRS:,} pairs, s", [each.score(many) for each in both])
+    compare(f"`score`, {N_PAIRS:,} pairs, s", best_of(3, both, many))
     if "timestamp" in pairs:  # A user's queries at one time share work, and these rarely do.
         pairs.with_columns(pl.col("timestamp") + pl.int_range(N_PAIRS) % 3600).write_csv(many)
-        compare("The same, spread over an hour, s", [each.score(many) for each in both])
+        compare("The same, spread over an hour, s", best_of(3, both, many))
     cold = [min(each.score(one, kernels=f"none yet {n}") for n in range(2)) for each in both]
     compare("Compiling in a first `score`, s", [a - b for a, b in zip(cold, warm, strict=True)])
 

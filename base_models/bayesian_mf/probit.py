@@ -93,18 +93,24 @@ class Probit:
         return np.column_stack([cuts[:, self.middle], np.log(np.diff(cuts))])
 
 
-@kernel
 def expected_ratings(users: Codes, scores: Floats, spreads: Floats, cuts: Floats, values: Doubles) -> Floats:
     """The mean of the levels' `values` when the latent value is normal around each score."""
     expected = np.empty(len(users), np.float32)
+    _expect(users, scores, spreads, cuts, values, expected)
+    return expected
+
+
+@kernel
+def _expect(
+    users: Codes, scores: Floats, spreads: Floats, cuts: Floats, values: Doubles, out: Floats
+) -> None:
     for row in range(len(users)):
         total = values[0]
         for c in range(cuts.shape[1]):
             total += (values[c + 1] - values[c]) * cdf(
                 np.float64(scores[row] - cuts[users[row], c]) / spreads[row]
             )
-        expected[row] = total
-    return expected
+        out[row] = total
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The one way that kernels are compiled.
 
 Kernels are serial and release the GIL; `base_models.core.threads` runs them side by side on disjoint blocks.
+One that scoring needs is given its output arrays, since allocating in a kernel slows compiling and loading.
 """
 
 from collections.abc import Callable

@@ -24,13 +24,17 @@ def ranges(firsts: Longs, lengths: Longs) -> Longs:
     return np.asarray(np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths))
 
 
-@kernel
 def count_codes(codes: Codes, n_codes: int) -> Longs:
-    """`np.bincount` without its 64-bit copy of the codes."""
+    """`np.bincount`, without its 64-bit copy of the codes."""
     counts = np.zeros(n_codes, np.int64)
+    _count(codes, counts)
+    return counts
+
+
+@kernel
+def _count(codes: Codes, counts: Longs) -> None:
     for code in codes:
         counts[code] += 1
-    return counts
 
 
 @kernel

@@ -73,13 +73,17 @@ def scaled(matrix: Sparse, rows: Floats, columns: Floats) -> Sparse:
     return scipy.sparse.csr_array((values, matrix.indices.copy(), matrix.indptr), shape=matrix.shape)
 
 
-@kernel
 def paired_products(left: Floats, left_rows: Codes, right: Floats, right_rows: Codes) -> Floats:
     """The dot product of each pair of rows, in matrices of a `padded` width."""
     products = np.empty(len(left_rows), np.float32)
+    _dot_pairs(left, left_rows, right, right_rows, products)
+    return products
+
+
+@kernel
+def _dot_pairs(left: Floats, left_rows: Codes, right: Floats, right_rows: Codes, products: Floats) -> None:
     for pair in range(len(products)):
         products[pair] = dot(left, left_rows[pair], right, right_rows[pair])
-    return products
 
 
 @kernel

@@ -203,17 +203,21 @@ def _subtract_biases(
             )
 
 
-@kernel
 def summarise(nearest: Nearest, residuals: Floats, reg: float) -> Floats:
     """Four rows: the damped mean residual, the weight sum, the residuals' spread, and the best similarity."""
     results = np.zeros((4, len(nearest.counts)), np.float32)
-    for query, count in enumerate(nearest.counts):
+    _summarise(nearest.counts, nearest.weights, residuals, reg, results)
+    results[3] = SIMILARITY_OF_LEVEL.take(nearest.levels[:, 0]) * (results[1] > 0)
+    return results
+
+
+@kernel
+def _summarise(counts: Codes, weights: Floats, residuals: Floats, reg: float, results: Floats) -> None:
+    for query in range(len(counts)):
         total = first = second = 0.0
-        for n in range(count):
-            weight, value = nearest.weights[query, n], residuals[query, n]
+        for n in range(counts[query]):
+            weight, value = weights[query, n], residuals[query, n]
             total, first, second = total + weight, first + weight * value, second + weight * value * value
         if total > 0:
             results[0, query], results[1, query] = first / (total + reg), total
             results[2, query] = np.sqrt(max(second / total - (first / total) ** 2, 0.0))
-            results[3, query] = SIMILARITY_OF_LEVEL[nearest.levels[query, 0]]
-    return results

@@ -10,7 +10,7 @@ from blend.stackers.runs import Runs
 from blend.stackers.stacker import Stacker
 
 _MIN_ROWS = 100
-_BLOCK = 2048  # Rows that are transposed within the processor's cache.
+_BLOCK = 16 * RUN  # Rows that are rearranged within the processor's cache.
 
 
 class Corrector(Stacker, kind="_Corrector"):
@@ -116,12 +116,13 @@ def _standardise(models: Floats, features: Floats, varied: Longs, limits: Floats
 
     Other rounding could move an input across a tree's threshold.
     """
-    for k in range(len(varied)):
-        values = models[varied[k]] if varied[k] < len(models) else features[varied[k] - len(models)]
-        low, high, mean, deviation = limits[k, 0], limits[k, 1], limits[k, 2], limits[k, 3]
-        for first in range(0, len(values), RUN):
-            target = np.uint64(first // RUN * len(varied) + k)
-            for row in range(np.uint64(min(RUN, len(values) - first))):
-                value = values[np.uint64(first) + row]
-                value = value if value > low else low
-                runs[target, row] = ((value if value < high else high) - mean) / deviation
+    for start in range(0, models.shape[1], _BLOCK):
+        for k in range(len(varied)):
+            values = models[varied[k]] if varied[k] < len(models) else features[varied[k] - len(models)]
+            low, high, mean, deviation = limits[k, 0], limits[k, 1], limits[k, 2], limits[k, 3]
+            for first in range(start, min(start + _BLOCK, len(values)), RUN):
+                target = np.uint64(first // RUN * len(varied) + k)
+                for row in range(np.uint64(min(RUN, len(values) - first))):
+                    value = values[np.uint64(first) + row]
+                    value = value if value > low else low
+                    runs[target, row] = ((value if value < high else high) - mean) / deviation

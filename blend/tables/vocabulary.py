@@ -126,7 +126,8 @@ class Vocabulary:
         self._texts = pl.concat([self._texts, new.alias("")], rechunk=True)
 
     def _find(self, texts: pl.Series) -> Codes:
-        codes = _look_up(_hashes(texts), *self._index)
+        codes = np.empty(len(texts), np.int32)
+        _look_up(_hashes(texts), *self._index, codes)
         same = self._texts.gather(codes.view(np.uint32)).eq_missing(
             texts
         )  # A hash alone could be a coincidence.
@@ -154,8 +155,9 @@ class Vocabulary:
 
     @cached_property
     def _index(self) -> tuple[NDArray[np.int64], Codes]:
-        hashes = _hashes(self._texts)
-        return hashes, _fill_slots(hashes, 2 << len(self).bit_length())
+        hashes, slots = _hashes(self._texts), np.zeros(2 << len(self).bit_length(), np.int32)
+        _fill_slots(hashes, slots)
+        return hashes, slots
 
 
 def _as_numbers(ids: pl.Series) -> NDArray[np.uint32] | None:
@@ -173,23 +175,19 @@ def _hashes(texts: pl.Series) -> NDArray[np.int64]:
 
 
 @kernel
-def _fill_slots(hashes: NDArray[np.int64], n_slots: int) -> Codes:
+def _fill_slots(hashes: NDArray[np.int64], slots: Codes) -> None:
     """An open-addressing table of codes. Unlike a join, it is built once, however many calls follow."""
-    slots = np.zeros(n_slots, np.int32)
     for code in range(1, len(hashes)):
-        slot = hashes[code] & (n_slots - 1)
+        slot = hashes[code] & (len(slots) - 1)
         while slots[slot]:
-            slot = (slot + 1) & (n_slots - 1)
+            slot = (slot + 1) & (len(slots) - 1)
         slots[slot] = code
-    return slots
 
 
 @kernel
-def _look_up(wanted: NDArray[np.int64], hashes: NDArray[np.int64], slots: Codes) -> Codes:
-    codes = np.empty(len(wanted), np.int32)
+def _look_up(wanted: NDArray[np.int64], hashes: NDArray[np.int64], slots: Codes, codes: Codes) -> None:
     for row, key in enumerate(wanted):
         slot = key & (len(slots) - 1)
         while slots[slot] and hashes[slots[slot]] != key:
             slot = (slot + 1) & (len(slots) - 1)
         codes[row] = slots[slot]
-    return codes
