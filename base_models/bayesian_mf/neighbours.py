@@ -10,15 +10,15 @@ from base_models.core.compiled import kernel
 from base_models.core.grouping import bisect
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
 from base_models.core.simd import (
-    RUN,
+    WINDOW,
     differences,
     if_above,
-    load_run,
+    load_window,
     padded,
     store,
     total,
     zero_rows,
-    zero_run,
+    zero_window,
 )
 
 Bytes = NDArray[np.int8]
@@ -30,7 +30,7 @@ _SHRINKAGE_RATINGS = 10
 _MAX_COMPARED = 768
 _RECENT_SECONDS = 600
 _PRIOR_WEIGHTS = np.array([[0.7], [0.1], [0.5]], np.float32)
-# The rows of the workspace, which has a column for each rating of a run.
+# The rows of the workspace, which has a column for each rating of a window.
 _PLACE, _RESIDUAL, _UNDATED_RESIDUAL, _RECENCY = range(4)
 
 
@@ -59,9 +59,16 @@ def describe_neighbours(pairs: Pairs, history: Ratings, residuals: Bytes, item_d
     It is fastest when each user's queries are adjacent.
     """
     sums, lows = np.zeros((6, len(pairs)), np.float32), np.empty(len(pairs), np.int64)
-    by_column, work = zero_rows(item_directions.shape[1], RUN), zero_rows(4, RUN)
-    work[_PLACE] = np.arange(RUN)
-    scratch = lows, by_column, np.ones((1, RUN), np.float32), np.zeros(RUN, np.int32), np.zeros(RUN), work
+    by_column, work = zero_rows(item_directions.shape[1], WINDOW), zero_rows(4, WINDOW)
+    work[_PLACE] = np.arange(WINDOW)
+    scratch = (
+        lows,
+        by_column,
+        np.ones((1, WINDOW), np.float32),
+        np.zeros(WINDOW, np.int32),
+        np.zeros(WINDOW),
+        work,
+    )
     rows = pairs.users, pairs.items, pairs.times, history.by_user.starts, history.items, history.times
     _add_similar(*rows, residuals, item_directions, *scratch, sums)
     weighted, weights = sums[:3], sums[3:]
@@ -89,7 +96,7 @@ def _add_similar(
     work: Floats,
     sums: Floats,
 ) -> None:
-    """A run of a user's ratings serves all of that user's queries while it is in the nearest cache."""
+    """A window of a user's ratings serves all of that user's queries while it is in the nearest cache."""
     stop = 0
     while stop < len(users):
         first, user = stop, users[stop]
@@ -101,38 +108,37 @@ def _add_similar(
                 low = max(start, min(low, bisect(rated_times, start, end, times[stop]) - n_compared // 2))
             lows[stop], lowest, highest = low, min(lowest, low), max(highest, low + n_compared)
             stop += 1
-        for at in range(lowest - (lowest - start) % RUN, highest, RUN):
+        for at in range(lowest - (lowest - start) % WINDOW, highest, WINDOW):
             laid_out, recent_for = False, NO_TIME
             for query in range(np.uint64(first), np.uint64(stop)):
                 low, item, time = lows[query] - at, np.uint32(items[query]), times[query]
-                if not -n_compared < low < RUN:
+                if not -n_compared < low < WINDOW:
                     continue
                 if not laid_out:
                     laid_out = True
-                    for j in range(np.uint64(min(RUN, end - at))):
+                    for j in range(np.uint64(min(WINDOW, end - at))):
                         row = np.uint64(at) + j
                         codes[j], seconds[j] = rated[row], rated_times[row]
                         work[_RESIDUAL, j], work[_UNDATED_RESIDUAL, j] = residuals[row, 0], residuals[row, 1]
-                    for j in range(0, min(RUN, end - at), TILE):
+                    for j in range(0, min(WINDOW, end - at), TILE):
                         for k in range(0, vectors.shape[1], TILE):
                             gather_tile(vectors, codes, ones, by_column, j, k)
-                even = odd = zero_run()
-                for k in range(len(by_column) // 2):
-                    even += vectors[item, 2 * k] * load_run(by_column, 2 * k, 0)
-                    odd += vectors[item, 2 * k + 1] * load_run(by_column, 2 * k + 1, 0)
+                cosine = zero_window()
+                for k in range(len(by_column)):
+                    cosine += vectors[item, k] * load_window(by_column, k, 0)
                 if time != recent_for:
                     recent_for = time
                     gaps = abs(differences(seconds, 0, time))
                     store(work, _RECENCY, 0, _RECENT_SECONDS / (_RECENT_SECONDS + gaps))
-                cosine = if_above(even + odd, 0, even + odd)
+                cosine = if_above(cosine, 0, cosine)
                 cosine = if_above(abs(differences(codes, 0, item)), 0, cosine)  # Not the item itself.
-                if low > 0 or low + n_compared < RUN:
-                    place = load_run(work, _PLACE, 0)
+                if low > 0 or low + n_compared < WINDOW:
+                    place = load_window(work, _PLACE, 0)
                     cosine = if_above(place, low - 1, if_above(low + n_compared, place, cosine))
                 # With no date, a neighbour's time effect is evidence too.
-                residual = load_run(work, _UNDATED_RESIDUAL if time == NO_TIME else _RESIDUAL, 0)
+                residual = load_window(work, _UNDATED_RESIDUAL if time == NO_TIME else _RESIDUAL, 0)
                 fourth = (cosine * cosine) * (cosine * cosine)
-                similar, recent = fourth * cosine, fourth * load_run(work, _RECENCY, 0)
+                similar, recent = fourth * cosine, fourth * load_window(work, _RECENCY, 0)
                 closest = similar * similar
                 sums[0, query] += total(similar * residual)
                 sums[1, query] += total(closest * residual)

@@ -3,7 +3,7 @@
 Left to itself, the compiler spends longer checking a short row's length and overlap than working on it.
 `load` gives a value that `+`, `-`, `*`, `/` and `abs` treat as one vector instruction or a few, with
 another such value or with a scalar. It reads C-ordered float32 matrices whose width is a multiple of
-`SIMD_WIDTH`. `load_run` gives four vectors as one value, whose four instructions hide each other's latency.
+`SIMD_WIDTH`. Wider values are several vectors, whose instructions hide each other's latency.
 """
 
 import operator
@@ -20,7 +20,10 @@ from base_models.core.arrays import Floats
 from base_models.core.compiled import inlined
 
 SIMD_WIDTH = 16
-RUN = 4 * SIMD_WIDTH
+RUN = 2 * SIMD_WIDTH
+"""The width of `load_run`, for the rows of a stacker. With AVX2, three such sums still fit the registers."""
+WINDOW = 4 * SIMD_WIDTH
+"""The width of `load_window`, for a stretch of one user's ratings."""
 LOOK_AHEAD = 8
 """How many ratings ahead a kernel prefetches."""
 
@@ -152,20 +155,20 @@ def _if_above(_: Any, tested: Any, threshold: Any, value: Any) -> Any:
 
 
 def _differences(_: Any, numbers: Any, first: Any, value: Any) -> Any:
-    """`differences(numbers, first, value)` is `numbers[first : first + RUN] - value`, rounded last."""
+    """`differences(numbers, first, value)` is `numbers[first : first + WINDOW] - value`, rounded last."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         data = builder.gep(context.make_array(numbers)(context, builder, args[0]).data, [args[1]])
-        kind = ir.VectorType(args[2].type, RUN)
+        kind = ir.VectorType(args[2].type, WINDOW)
         both = (
             builder.load(builder.bitcast(data, kind.as_pointer()), align=4),
-            _repeated(builder, args[2], RUN),
+            _repeated(builder, args[2], WINDOW),
         )
         if numbers.dtype == types.float64:
-            return builder.fptrunc(builder.fsub(*both), _floats(RUN))
-        return builder.sitofp(builder.sub(*both), _floats(RUN))
+            return builder.fptrunc(builder.fsub(*both), _floats(WINDOW))
+        return builder.sitofp(builder.sub(*both), _floats(WINDOW))
 
-    return _Vector(RUN)(numbers, types.intp, numbers.dtype), generate
+    return _Vector(WINDOW)(numbers, types.intp, numbers.dtype), generate
 
 
 def _absolute(builder: Any, vector: Any) -> Any:
@@ -179,7 +182,9 @@ def _define(operation: Callable[[Any, Any], Any], instruction: Callable[[Any, An
         lower_builtin(operation, *kinds)(lambda *call: instruction(call[1], *_operands(*call)))
 
 
-(zeros, load), (zero_run, load_run) = _of_width(SIMD_WIDTH), _of_width(RUN)
+zeros, load = _of_width(SIMD_WIDTH)
+zero_run, load_run = _of_width(RUN)
+zero_window, load_window = _of_width(WINDOW)
 store, prefetch, total, if_above, differences = map(
     intrinsic, (_store, _prefetch, _total, _if_above, _differences)
 )

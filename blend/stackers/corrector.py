@@ -10,7 +10,7 @@ from blend.stackers.runs import Runs
 from blend.stackers.stacker import Stacker
 
 _MIN_ROWS = 100
-_BLOCK = 16 * RUN  # Rows that are rearranged within the processor's cache.
+_BLOCK = 32 * RUN  # Rows that are rearranged within the processor's cache.
 
 
 class Corrector(Stacker, kind="_Corrector"):

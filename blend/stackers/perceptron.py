@@ -52,7 +52,7 @@ class Trainer:
 def forward(inputs: Runs, layers: list[Floats]) -> Doubles:
     """Each row's output, which does not depend on the other rows."""
     shapes = np.array([layer.shape for layer in layers])
-    weights = np.zeros((len(layers), shapes[:, 0].max(), shapes[:, 1].max() + 1), np.float32)
+    weights = np.zeros((len(layers), shapes[:, 0].max(), shapes[:, 1].max() + 2), np.float32)
     for padded, layer in zip(weights, layers, strict=True):
         padded[: len(layer), : layer.shape[1]] = layer
     outputs, values = Runs.empty(inputs.n_rows, 1), empty_rows(2 * max(weights.shape[1:]), RUN)
@@ -76,7 +76,7 @@ def _adam(layer: Floats, gradient: Floats, mean: Floats, square: Floats, setting
 
 @kernel
 def _forward(runs: Floats, weights: Floats, shapes: Longs, values: Floats, outputs: Floats) -> None:
-    """Not BLAS, whose rounding depends on a row's place in the batch. Two units share each load.
+    """Not BLAS, whose rounding depends on a row's place in the batch. Three units share each load.
 
     A layer reads one half of `values` and writes the other.
     """
@@ -85,16 +85,18 @@ def _forward(runs: Floats, weights: Floats, shapes: Longs, values: Floats, outpu
         for k in range(shapes[0, 0] - 1):
             store(values, k, 0, load_run(runs, run * (shapes[0, 0] - 1) + k, 0))
         for layer in range(len(shapes)):
-            n_inputs = shapes[layer, 0] - 1
-            for pair in range((shapes[layer, 1] + 1) // 2):
-                i, j = 2 * pair, 2 * pair + 1
-                a, b = zero_run() + weights[layer, n_inputs, i], zero_run() + weights[layer, n_inputs, j]
+            n_inputs, own = shapes[layer, 0] - 1, weights[layer]
+            for trio in range((shapes[layer, 1] + 2) // 3):
+                h, i, j = 3 * trio, 3 * trio + 1, 3 * trio + 2
+                a = b = c = zero_run()
+                a, b, c = a + own[n_inputs, h], b + own[n_inputs, i], c + own[n_inputs, j]
                 for k in range(n_inputs):
                     inputs = load_run(values, source + k, 0)
-                    a, b = a + weights[layer, k, i] * inputs, b + weights[layer, k, j] * inputs
+                    a, b, c = a + own[k, h] * inputs, b + own[k, i] * inputs, c + own[k, j] * inputs
                 if layer < len(shapes) - 1:
-                    a, b = if_above(a, 0, a), if_above(b, 0, b)
-                store(values, target + i, 0, a)
-                store(values, target + j, 0, b)
+                    a, b, c = if_above(a, 0, a), if_above(b, 0, b), if_above(c, 0, c)
+                store(values, target + h, 0, a)
+                store(values, target + i, 0, b)
+                store(values, target + j, 0, c)
             source, target = target, source
         store(outputs, run, 0, load_run(values, source, 0))

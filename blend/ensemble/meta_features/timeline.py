@@ -16,7 +16,16 @@ from base_models.core import (
     run_blocks,
 )
 from base_models.core.grouping import bisect
-from base_models.core.simd import RUN, differences, if_above, load_run, scratch_rows, store, total, zero_rows
+from base_models.core.simd import (
+    WINDOW,
+    differences,
+    if_above,
+    load_window,
+    scratch_rows,
+    store,
+    total,
+    zero_rows,
+)
 from blend.ensemble.meta_features.profiles import LEVEL_NAMES, N_LEVELS, level_place
 
 _SCALES = {"second": 1.0, "minute": 100.0, "day": 20_000.0}
@@ -50,8 +59,8 @@ def describe_timeline(
     known = baseline.user_bias_, baseline.item_bias_, item_log_count, *span
 
     def describe(start: int, stop: int) -> None:
-        laid_out, weights = zero_rows(_LEVEL + N_LEVELS, _ROOM), zero_rows(_PLACE + 1, RUN)
-        weights[_PLACE] = np.arange(RUN)
+        laid_out, weights = zero_rows(_LEVEL + N_LEVELS, _ROOM), zero_rows(_PLACE + 1, WINDOW)
+        weights[_PLACE] = np.arange(WINDOW)
         inverse_masses, found = np.empty((2, len(TIMELINE)), np.float32)
         _describe(
             start, stop, laid_out, np.zeros(_ROOM), weights, inverse_masses, found, table, *columns, *known
@@ -102,7 +111,7 @@ def _describe(
             after = bisect(rated_at, moment, end, time + 1)
             middle = (moment + after) // 2
             near, far = max(first, middle - _REACH), min(end, middle + _REACH)
-            if not origin <= near <= min(reached, origin + _ROOM - RUN):
+            if not origin <= near <= min(reached, origin + _ROOM - WINDOW):
                 origin = reached = near
             for row in range(np.uint64(reached), np.uint64(far)):
                 k, other = row - np.uint64(origin), np.uint32(rated[row])
@@ -117,15 +126,17 @@ def _describe(
             gaps, column = abs(differences(seconds, at, time)), 0
             for scale in range(len(_RATES)):
                 distance = 1 + gaps * _RATES[scale]
-                weight = if_above(far - near, load_run(weights, _PLACE, 0), 1 / (distance * distance))
+                weight = if_above(far - near, load_window(weights, _PLACE, 0), 1 / (distance * distance))
                 store(weights, scale, 0, weight)
-                mass, rating = total(weight), total(weight * load_run(laid_out, _RATING, at))
+                mass, rating = total(weight), total(weight * load_window(laid_out, _RATING, at))
                 inverse_masses[scale] = 1 / (mass + np.float32(0.3))
                 found[column] = np.log(mass + 0.02)  # In float64: trees split on its last digits.
-                found[column + 1] = (rating - total(weight * load_run(laid_out, _QUALITY, at))) / (mass + 1)
+                found[column + 1] = (rating - total(weight * load_window(laid_out, _QUALITY, at))) / (
+                    mass + 1
+                )
                 found[column + 2] = rating / (mass + np.float32(0.02))
                 for level in range(N_LEVELS):
-                    near_level = total(weight * load_run(laid_out, _LEVEL + level, at))
+                    near_level = total(weight * load_window(laid_out, _LEVEL + level, at))
                     found[column + 6 + level] = inverse_masses[scale] * near_level
                 column += len(_NEARBY)
             for beside in (moment - 1, after):
@@ -139,11 +150,11 @@ def _describe(
             found[column + 2] = np.log(max(time - rated_at[first], 0) + 1) if first < end else 0
 
         # What does.
-        quality = load_run(laid_out, _QUALITY, at) - item_bias[item]
-        popularity = load_run(laid_out, _POPULARITY, at) - item_log_count[item]
-        likeness, ratings = 1 / (1 + 25 * quality * quality), load_run(laid_out, _RATING, at)
+        quality = load_window(laid_out, _QUALITY, at) - item_bias[item]
+        popularity = load_window(laid_out, _POPULARITY, at) - item_log_count[item]
+        likeness, ratings = 1 / (1 + 25 * quality * quality), load_window(laid_out, _RATING, at)
         for scale in range(len(_RATES)):
-            weight, column = load_run(weights, scale, 0), scale * len(_NEARBY)
+            weight, column = load_window(weights, scale, 0), scale * len(_NEARBY)
             alike = weight * likeness
             found[column + 3] = total(alike * ratings) / (total(alike) + np.float32(0.1))
             found[column + 4] = inverse_masses[scale] * total(weight * quality)

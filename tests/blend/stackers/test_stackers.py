@@ -110,16 +110,17 @@ def test_summing_the_trees_equals_lightgbm_on_both_sides_of_each_threshold(depth
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("n_rows", [0, 1, 63, 64, 65, 200])
+@pytest.mark.parametrize("n_rows", [0, 1, 31, 32, 33, 200])
 def test_runs_give_back_their_rows(n_rows, order):
     rows = np.arange(n_rows * 3, dtype=np.float32).reshape(n_rows, 3).copy(order)
     np.testing.assert_array_equal(Runs.of(rows).rows(), rows)
     np.testing.assert_array_equal(Runs.of(rows).column(2), rows[:, 2])
 
 
-def test_running_the_network_equals_scikit_learn():
+@pytest.mark.parametrize("hidden", [(1,), (9, 6), (4, 17, 2)])
+def test_running_the_network_equals_scikit_learn(hidden):
     inputs = FIT.predictions.astype(np.float32)
-    network = MLPRegressor(hidden_layer_sizes=(9, 6), random_state=0).partial_fit(inputs, FIT.targets)
+    network = MLPRegressor(hidden_layer_sizes=hidden, random_state=0).partial_fit(inputs, FIT.targets)
     layers = [np.vstack(layer) for layer in zip(network.coefs_, network.intercepts_, strict=True)]
     np.testing.assert_allclose(forward(Runs.of(inputs), layers), network.predict(inputs), atol=1e-5)
 
