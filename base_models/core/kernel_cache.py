@@ -29,10 +29,8 @@ class KernelCache:
     """Valid while the kernel's module, and every module of ours that it imports, is unchanged."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self._is_built_in = (
-            function,
-            function.__module__.startswith(("base_models.", "blend.")),
-        )
+        self._function = function
+        self._is_built_in = function.__module__.startswith(("base_models.", "blend."))
         self._stamp = numba.__version__, _hash_with_imports(function.__module__)  # Of the source as imported.
 
     @cached_property

@@ -27,7 +27,7 @@ _budget: ContextVar[Budget] = ContextVar("thread_budget", default=None)
 
 @cache
 def core_count() -> int:
-    """The cores that this process may use, container quotas included. The first call takes some 40 ms."""
+    """The cores that this process may use, container quotas included. The first call is slow."""
     from joblib import cpu_count
 
     return int(cpu_count())

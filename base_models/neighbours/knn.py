@@ -78,10 +78,8 @@ class ItemKNN(Model):
         stale[old.shape[0] :] = True
         if stale.any():
             rows = np.where(stale, old.shape[0] + np.cumsum(stale) - 1, np.arange(len(counts)))
-            parts = (
-                old._replace(shape=(old.shape[0], len(counts))).matrix(),
-                self._neighbor_lists(np.flatnonzero(stale)),
-            )
+            widened = old._replace(shape=(old.shape[0], len(counts))).matrix()
+            parts = widened, self._neighbor_lists(np.flatnonzero(stale))
             self.lists_ = SparseParts.of(scipy.sparse.vstack(parts, format="csr")[rows])
 
     def _update_users(self, ratings: Ratings, fresh: Mask, before: Ratings) -> None:
@@ -198,9 +196,8 @@ def _subtract_biases(
 ) -> None:
     for query in range(len(out)):
         for n in range(out.shape[1]):
-            out[query, n] = (
-                values[np.uint32(entries[query, n])] - bias[np.uint32(codes[query, n])] - offsets[query]
-            )
+            value, own_bias = values[np.uint32(entries[query, n])], bias[np.uint32(codes[query, n])]
+            out[query, n] = value - own_bias - offsets[query]
 
 
 def summarise(nearest: Nearest, residuals: Floats, reg: float) -> Floats:
