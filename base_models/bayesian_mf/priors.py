@@ -10,7 +10,7 @@ from base_models.bayesian_mf.normal import gaussian, new_seed
 from base_models.core.arrays import Codes, Floats, Longs
 from base_models.core.compiled import kernel
 from base_models.core.ratings import Ratings
-from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, load, prefetch, store, zero_rows, zeros
+from base_models.core.simd import RUN, load, load_run, store, zero_rows, zero_run, zeros
 
 SET_BLOCKS = 1, 3
 """The blocks of `Features.of` that have a column for each code of the other side."""
@@ -119,7 +119,7 @@ def _draw_loadings(
     width = deviations.shape[1]
     step, entries = np.empty((1, width), np.float32), np.empty(len(scales), np.float32)
     jitter = np.float32(np.sqrt(1 - relaxation**2))
-    used, ahead = 0, np.uint64(2 * LOOK_AHEAD)
+    used, last = 0, width - width % RUN  # Columns go a run at a time, which may leave one vector.
     for feature in range(len(loadings)):
         first, count = np.uint64(starts[feature]), np.uint64(starts[feature + 1] - starts[feature])
         mass = np.float32(0)
@@ -130,20 +130,30 @@ def _draw_loadings(
         if mass == 0:
             continue
         used += 1
-        for k in range(0, width, SIMD_WIDTH):
-            sums = zeros()
+        for k in range(0, last, RUN):
+            run = zero_run()
             for j in range(count):
-                sums += entries[j] * load(deviations, members[first + j], k)
-            store(step, 0, k, sums)
+                run += entries[j] * load_run(deviations, members[first + j], k)
+            store(step, 0, k, run)
+        if last < width:
+            rest = zeros()
+            for j in range(count):
+                rest += entries[j] * load(deviations, members[first + j], last)
+            store(step, 0, last, rest)
         for k in range(width):
             spread = np.float32(1) / (loading_precisions[k] + precisions[k] * mass)
             pull = precisions[k] * step[0, k] - loading_precisions[k] * loadings[feature, k]
             noise = jitter * np.sqrt(spread) * gaussian(seed + feature * width + k)
             step[0, k] = np.float32(1 + relaxation) * pull * spread + noise if precisions[k] else 0
             loadings[feature, k] += step[0, k]
-        for j in range(count):
-            member, soon = members[first + j], members[first + min(j + ahead, count - np.uint64(1))]
-            for k in range(0, width, SIMD_WIDTH):
-                prefetch(deviations, soon, k)
-                store(deviations, member, k, load(deviations, member, k) - entries[j] * load(step, 0, k))
+        for k in range(0, last, RUN):
+            run = load_run(step, 0, k)
+            for j in range(count):
+                member = members[first + j]
+                store(deviations, member, k, load_run(deviations, member, k) - entries[j] * run)
+        if last < width:
+            rest = load(step, 0, last)
+            for j in range(count):
+                member = members[first + j]
+                store(deviations, member, last, load(deviations, member, last) - entries[j] * rest)
     return used

@@ -21,7 +21,7 @@ from base_models.core.compiled import inlined
 
 SIMD_WIDTH = 16
 RUN = 2 * SIMD_WIDTH
-"""The width of `load_run`, for the rows of a stacker. With AVX2, three such sums still fit the registers."""
+"""The width of `load_run`. With AVX2, three such sums still fit the registers."""
 WINDOW = 4 * SIMD_WIDTH
 """The width of `load_window`, for a stretch of one user's ratings."""
 LOOK_AHEAD = 8

@@ -50,7 +50,7 @@ class Neural(Corrector, kind="neural"):
         average = [layer.copy() for layer in trainer.layers]
         best, best_check = watched.loss(0), _PATIENCE
         for check, chunk in enumerate(np.array_split(order, n_checks)):
-            some = inputs[chunk]
+            some = inputs.take(chunk, axis=0)
             now = 0 if oof.objective.is_quadratic else forward(Runs.of(some), trainer.layers)
             # The squared error from these targets has the loss's own slope.
             targets = (now + fitted.pulls(now, chunk)[0]).astype(np.float32)[:, None]

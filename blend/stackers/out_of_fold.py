@@ -83,8 +83,10 @@ class StackerInputs:
         return len(self.predictions)
 
     def take(self, rows: Mask | Longs | slice) -> Self:
-        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
-            return self
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
         arrays: dict[str, Any] = {name: _rows_of(array, rows) for name, array in self._arrays().items()}
         return replace(self, **arrays)
 
@@ -174,8 +176,8 @@ class OutOfFold(StackerInputs):
         return Quadratic(residuals, self.weights if curvatures is None else self.weights * curvatures)
 
 
-def _rows_of(array: NDArray[Any], rows: Mask | Longs | slice) -> NDArray[Any]:
-    """A column-major matrix stays so. Indexing it would be ten times slower."""
-    if isinstance(rows, slice) or not np.isfortran(array):
+def _rows_of(array: NDArray[Any], rows: NDArray[Any] | slice) -> NDArray[Any]:
+    """`array[rows]`, for a slice or positions, in the same memory order, and several times faster."""
+    if isinstance(rows, slice) or not array.flags.forc:
         return array[rows]
-    return array.T.take(np.arange(len(array))[rows], axis=1).T
+    return array.T.take(rows, axis=1).T if np.isfortran(array) else array.take(rows, axis=0)
