@@ -248,9 +248,11 @@ def _may_predict(cells: pl.Series, target: str | None) -> bool:
         or cells.dtype.is_temporal()
     ):
         return False
+    if cells.null_count() == len(cells):  # With no name either, it is a trailing separator's.
+        return not re.fullmatch(r"column_\d+", cells.name)
     numbers = lenient_numbers(cells.drop_nulls().head(100)).drop_nulls()
     is_index = cells.name == "column_1" and (numbers == numbers.cast(pl.Float64).round()).all()
-    return not (is_index or (numbers.is_empty() and cells.null_count() < len(cells)))
+    return not (is_index or numbers.is_empty())
 
 
 def _gather(

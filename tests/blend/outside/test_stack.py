@@ -94,6 +94,15 @@ def test_wide_files_with_the_target_a_fold_and_an_index(tmp_path):
     assert run(tmp_path / "all.csv", submissions).predictions.equals(EXPECTED)
 
 
+def test_trailing_separators_are_no_models_but_a_named_empty_column_is_refused(tmp_path):
+    text = pl.DataFrame({"id": IDS, **MODELS}).head(N).write_csv()
+    (path := tmp_path / "all.csv").write_text(text.replace("\n", ",,\n"))
+    assert run(path, TEST).predictions.equals(EXPECTED)
+    path.write_text(text.replace("\n", ",\n").replace(",\n", ",forest\n", 1))
+    with pytest.raises(BlendError, match="'forest' is empty"):
+        run(path, TEST)
+
+
 @pytest.mark.parametrize(
     "oof_folder, oof_name, test_folder, test_name",
     [
