@@ -86,7 +86,7 @@ class StackerInputs:
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
             if rows.all():
                 return self
-            rows = np.flatnonzero(rows)
+            rows = np.arange(len(self))[rows]  # Unlike `flatnonzero`, it refuses a mask of another length.
         arrays: dict[str, Any] = {name: _rows_of(array, rows) for name, array in self._arrays().items()}
         return replace(self, **arrays)
 

@@ -125,6 +125,11 @@ def test_running_the_network_equals_scikit_learn(hidden):
     np.testing.assert_allclose(forward(Runs.of(inputs), layers), network.predict(inputs), atol=1e-5)
 
 
+def test_a_mask_of_another_length_is_refused():
+    with pytest.raises(IndexError):
+        FIT.take(np.arange(len(FIT) - 1) % 2 == 0)
+
+
 def test_auto_keeps_the_simpler_unless_the_gain_is_clear():
     auto = Auto(stackers=[Linear(), FEW_TREES])
     choices = [auto.unfitted().fit(planted(switch=0, seed=seed)).chosen_ for seed in range(6)]
