@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import NonNegativeFloat, PositiveInt
 
 from base_models.core.arrays import Codes, Doubles, Floats, Mask
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel
 from base_models.core.model import Cost, Model
 from base_models.core.ratings import Pairs, Ratings
 from base_models.core.threads import even_blocks, run_blocks
@@ -73,7 +73,7 @@ class Baseline(Model):
         )
 
 
-@kernel
+@allocating_kernel
 def _sum_residuals(
     start: int,
     stop: int,

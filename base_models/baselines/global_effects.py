@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, kernel
 from base_models.core.model import Cost, Model
 from base_models.core.ratings import DAY, NO_TIME, Pairs, Ratings
 from base_models.core.threads import even_blocks, run_blocks
@@ -172,7 +172,7 @@ def _lower_first_times(codes: Codes, times: Longs, first_times: Longs) -> None:
             first_times[code] = min(first_times[code], times[row])
 
 
-@kernel
+@allocating_kernel
 def _root_days(codes: Codes, times: Longs, first_times: Longs, last: int) -> Floats:
     roots = np.empty(len(codes), np.float32)
     for row, code in enumerate(codes):
@@ -199,7 +199,7 @@ def _add_moments(codes: Codes, x: Floats, y: Floats, centred: bool, moments: Dou
             moments[code, _SUM_XY] += (1 - share) * dx * dy
 
 
-@kernel
+@allocating_kernel
 def _regress(codes: Codes, x: Floats, moments: Floats, reg: float) -> Floats:
     effects = np.empty(len(codes), np.float32)
     for row, code in enumerate(codes):

@@ -7,7 +7,7 @@ import numpy as np
 from base_models.bayesian_mf.normal import gaussian
 from base_models.bayesian_mf.transpose import TILE, gather_tile
 from base_models.core.arrays import Codes, Floats, Longs, Mask
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel
 from base_models.core.ratings import Ratings
 from base_models.core.simd import SIMD_WIDTH, load, prefetch, scratch_rows, store, total, zero_rows, zeros
 from base_models.core.threads import balanced_blocks, run_blocks
@@ -77,7 +77,7 @@ class Vectors:
         run_blocks(run, self.blocks)
 
 
-@kernel
+@allocating_kernel
 def _draw_vectors(
     start: int,
     stop: int,

@@ -5,7 +5,7 @@ import numpy as np
 from base_models.bayesian_mf.factors import Weights
 from base_models.bayesian_mf.paths import row_blocks
 from base_models.core.arrays import Codes, Doubles, Floats
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, kernel
 from base_models.core.ratings import Ratings
 from base_models.core.threads import run_blocks
 
@@ -44,7 +44,7 @@ class Noise:
         self.factors[side], self.overall = new, float(overall)
 
 
-@kernel
+@allocating_kernel
 def _sum_squares(start: int, stop: int, codes: Codes, residuals: Floats, weights: Floats, n: int) -> Doubles:
     sums = np.zeros(n)
     for row in range(np.uint64(start), np.uint64(stop)):

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from base_models.core.compiled import kernel
+from base_models.core.compiled import subroutine
 
 _SIZE = 4096
 _REACH = 7.0
@@ -17,7 +17,7 @@ def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**62))
 
 
-@kernel
+@subroutine
 def uniform(counter: int) -> float:
     """A draw from (0, 1): the SplitMix64 hash of `counter`."""
     bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
@@ -26,19 +26,19 @@ def uniform(counter: int) -> float:
     return float((np.int64(bits >> np.uint64(32)) + 0.5) * 2.0**-32)
 
 
-@kernel
+@subroutine
 def gaussian(counter: int) -> np.float32:
     return np.float32(_QUANTILES[np.uint32(uniform(counter) * _SIZE)])
 
 
-@kernel
+@subroutine
 def cdf(x: float) -> float:
     position = (min(_REACH, max(-_REACH, x)) + _REACH) * (_SIZE / (2 * _REACH))
     cell = np.uint32(position)
     return float(_CDF[cell] + (position - cell) * (_CDF[cell + np.uint32(1)] - _CDF[cell]))
 
 
-@kernel
+@subroutine
 def quantile(p: float) -> float:
     if 0.005 < p < 0.995:
         position = p * _SIZE - 0.5

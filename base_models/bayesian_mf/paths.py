@@ -6,7 +6,7 @@ from base_models.bayesian_mf.effects import Effect, user_means
 from base_models.bayesian_mf.normal import gaussian, new_seed
 from base_models.bayesian_mf.time_axes import UNDATED
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, kernel
 from base_models.core.grouping import count_codes, offsets
 from base_models.core.ratings import Ratings
 from base_models.core.threads import balanced_blocks, even_blocks, parallel_map, run_blocks
@@ -135,7 +135,7 @@ def _subtract(start: int, stop: int, nodes: Codes, change: Floats, residuals: Fl
         residuals[row] -= change[np.uint32(nodes[row])]
 
 
-@kernel
+@allocating_kernel
 def _draw_paths(
     start: int,
     stop: int,

@@ -8,7 +8,7 @@ import scipy
 from base_models.bayesian_mf.factors import RELAXATION, Layout, Vectors
 from base_models.bayesian_mf.normal import gaussian, new_seed
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel
 from base_models.core.ratings import Ratings
 from base_models.core.simd import RUN, load, load_run, store, zero_rows, zero_run, zeros
 
@@ -102,7 +102,7 @@ class Prior:
         return np.asarray(drawn, np.float32)
 
 
-@kernel
+@allocating_kernel
 def _draw_loadings(
     starts: Longs,
     members: Codes,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from base_models.bayesian_mf.normal import cdf, gaussian, new_seed, quantile, uniform
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, kernel, subroutine
 from base_models.core.ratings import Ratings
 from base_models.core.threads import balanced_blocks, even_blocks, run_blocks
 
@@ -136,7 +136,7 @@ def _draw_latent(
             residuals[row] = latent[row] - score
 
 
-@kernel
+@allocating_kernel
 def _draw_cuts(
     start: int,
     stop: int,
@@ -200,7 +200,7 @@ def _draw_cuts(
                     shape[c - 1], shape[min(c, n_levels - 2)], shape[0] = lower, upper, centre
 
 
-@kernel
+@subroutine
 def _reshape(shape: Doubles, precision: Doubles, position: int, step: float) -> float:
     """Move one entry of a centred shape, and return the fall in its log prior density."""
     slope = 0.5 * step * precision[position, position]

@@ -1,7 +1,7 @@
 """What every model is built on, and all that `blend` uses of it: ratings, saving, kernels and threads."""
 
 from base_models.core.arrays import Codes, Doubles, Floats, Longs, Mask
-from base_models.core.compiled import exact_kernel, inlined, kernel
+from base_models.core.compiled import allocating_kernel, exact_kernel, inlined, kernel
 from base_models.core.component import Component, kinds_of, named
 from base_models.core.errors import BlendError, DivergedError, GateError, unknown_name
 from base_models.core.events import Events, top_quarter
@@ -50,6 +50,7 @@ __all__ = [
     "Ratings",
     "Sparse",
     "State",
+    "allocating_kernel",
     "available_memory",
     "balanced_blocks",
     "core_count",

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Callable
 from functools import wraps
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from inspect import get_annotations
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_origin
 
 import pydantic
 from pydantic.fields import FieldInfo
@@ -60,6 +61,23 @@ class Component:
     def __new__(cls, *_: object, **__: object) -> Self:
         _declare(cls)
         return super().__new__(cls)
+
+    def __repr__(self) -> str:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        shown = ", ".join(f"{each.name}={getattr(self, each.name)!r}" for each in fields if each.repr)
+        return f"{type(self).__qualname__}({shown})"
+
+    @classmethod
+    def as_saved(cls, settings: dict[str, Any]) -> Self:
+        """One with settings that were checked before they were saved.
+
+        A full set of ours is not checked again, since building the checks takes longer than loading.
+        """
+        if not (cls.is_built_in() and settings.keys() == _annotated(cls)):
+            return cls(**settings)
+        built = object.__new__(cls)
+        vars(built).update(settings)
+        return built
 
     @classmethod
     def is_built_in(cls) -> bool:
@@ -125,6 +143,12 @@ def _own_class(kind: str) -> type[Component] | None:
     return _users_own.get(kind)
 
 
+def _annotated(cls: type[Component]) -> set[str]:
+    """The names of a built-in class's settings, found without declaring it."""
+    hints: list[tuple[str, object]] = [hint for each in cls.__mro__ for hint in get_annotations(each).items()]
+    return {name for name, hint in hints if get_origin(hint) is not ClassVar}
+
+
 def _declare(cls: type[Component]) -> None:
     """Make it a dataclass that checks its settings, unless it is one."""
     if cls not in _undeclared:
@@ -134,7 +158,7 @@ def _declare(cls: type[Component]) -> None:
             if each in _undeclared:
                 for name in _ON_DEMAND:
                     delattr(each, name)
-                pydantic.dataclasses.dataclass(each, kw_only=True, eq=False, config=_CHECKS)
+                pydantic.dataclasses.dataclass(each, kw_only=True, eq=False, repr=False, config=_CHECKS)
                 each.__init__ = _explaining(each.__init__)  # type: ignore[method-assign]
                 _undeclared.remove(each)
 

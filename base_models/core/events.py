@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
-from base_models.core.compiled import inlined, kernel
+from base_models.core.compiled import allocating_kernel, inlined
 from base_models.core.grouping import NO_TIME, count_codes, group_rows, offsets, sort_pairs
 from base_models.core.histories import Histories
 from base_models.core.ratings import UNKNOWN, Pairs, Ratings, checked_values
@@ -168,7 +168,7 @@ def _tie(user: int, item: int) -> np.int64:
     return np.int64(bits >> np.uint64(33)) << 32 | item
 
 
-@kernel
+@allocating_kernel
 def _combine_users(
     start: int,
     stop: int,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from base_models.core.arrays import Codes, Doubles, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, kernel, subroutine
 from base_models.core.errors import BlendError
 from base_models.core.threads import balanced_blocks, run_blocks
 
@@ -37,7 +37,7 @@ def _count(codes: Codes, counts: Longs) -> None:
         counts[code] += 1
 
 
-@kernel
+@allocating_kernel
 def group_rows(codes: Codes, starts: Longs) -> Codes:
     """A stable argsort of `codes`, given the offsets of their groups."""
     rows = np.empty(len(codes), np.int32)
@@ -48,7 +48,7 @@ def group_rows(codes: Codes, starts: Longs) -> Codes:
     return rows
 
 
-@kernel
+@subroutine
 def sort_pairs(keys: Longs | Doubles, ties: Longs) -> None:
     """Sort both in place, by key and then by tie. Shell's sort compiles ten times sooner than numba's own."""
     gap = len(keys)
@@ -85,7 +85,7 @@ def sort_and_deduplicate(
     return sorted_users[keep], sorted_items[keep], sorted_values[keep], sorted_times[keep]
 
 
-@kernel
+@allocating_kernel
 def _scatter(
     users: Codes, items: Codes, values: Floats, times: Longs, starts: Longs, origin: int, item_bits: int
 ) -> tuple[Longs, Floats]:
@@ -100,7 +100,7 @@ def _scatter(
     return keys, grouped
 
 
-@kernel
+@allocating_kernel
 def _sort_users(
     start: int,
     stop: int,
@@ -136,7 +136,7 @@ def _sort_users(
             keys[row] = origin + elapsed if elapsed else NO_TIME
 
 
-@kernel
+@subroutine
 def bisect(values: Longs, low: int, high: int, value: int) -> int:
     """The first position in `low:high` that holds `value` or more."""
     while low < high:

@@ -11,11 +11,12 @@ import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
 import numba
+from llvmlite.binding import parse_assembly
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
@@ -28,8 +29,8 @@ _WORD = re.compile(r"\w+")
 class KernelCache:
     """Valid while the kernel's module, and every module of ours that it imports, is unchanged."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], allocates: bool, callee: bool) -> None:
+        self._function, self._allocates, self._callee = function, allocates, callee
         self._is_built_in = function.__module__.startswith(("base_models.", "blend."))
         self._stamp = numba.__version__, _hash_with_imports(function.__module__)  # Of the source as imported.
 
@@ -42,7 +43,7 @@ class KernelCache:
             return NullCache()
         disk._cache_file = _CheckedFiles(disk.cache_path, disk._impl.filename_base, self._stamp)
         if self._is_built_in:
-            disk._impl.reduce = _without_helpers
+            disk._impl.reduce = partial(_needed_parts, callee=self._callee)
         return disk
 
     @property
@@ -53,8 +54,9 @@ class KernelCache:
         if not self._is_built_in or self.cache_path is None:
             return self._disk.load_overload(sig, target_context)
         # numba would first register all that it can compile, which takes longer than loading every kernel.
-        # Ours call nothing from there but its runtime.
-        rtsys.initialize(target_context)
+        # Ours call nothing from there but, if they allocate, its runtime.
+        if self._allocates:
+            rtsys.initialize(target_context)
         return self._disk._load_overload(sig, target_context)
 
     def save_overload(self, sig: object, data: object) -> None:
@@ -65,13 +67,18 @@ class KernelCache:
         self._disk.flush()
 
 
-def _without_helpers(compiled: Any) -> tuple[Any, ...]:
-    """What numba saves, less the Python environments of the functions that the kernel calls.
+def _needed_parts(compiled: Any, callee: bool) -> tuple[Any, ...]:
+    """What numba saves, less two parts that are slow to load.
 
-    Loading those imports much of numba's compiler, and only code that handles Python objects reads them.
+    The Python environments of the functions that the kernel calls import much of numba's compiler, and only
+    code that handles Python objects reads them. The bitcode is for linking into a calling kernel. Without
+    one, it only tells numba that the entry point exists.
     """
-    *parts, _ = compiled._reduce()
-    return *parts, ()
+    (name, kind, (machine_code, bitcode)), *parts, _ = compiled._reduce()
+    if not callee:
+        entry = compiled.fndesc.llvm_cpython_wrapper_name
+        bitcode = parse_assembly(f'define void @"{entry}"() {{ unreachable }}').as_bitcode()
+    return (name, kind, (machine_code, bitcode)), *parts, ()
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]

@@ -3,13 +3,13 @@
 import numpy as np
 
 from base_models.core.arrays import Codes, Floats, Mask
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, subroutine
 from base_models.core.grouping import sort_pairs
 
 _MAGNITUDE = 0x7FFFFFFF  # The bits of a float32 other than its sign.
 
 
-@kernel
+@allocating_kernel
 def top_k(scores: Floats, allowed: Mask, k: int, tie_order: Codes) -> Codes:
     """Each row's `k` best `allowed` columns, best first, and then zeros if there are too few.
 
@@ -48,7 +48,7 @@ def top_k(scores: Floats, allowed: Mask, k: int, tie_order: Codes) -> Codes:
     return best
 
 
-@kernel
+@subroutine
 def _group_maxima(values: Floats, allowed: Mask, maxima: Floats) -> None:
     """Group g is the entries g, g + len(maxima) and so on, which lets the loop run on vectors."""
     zero, lowest = np.float32(0), np.float32(-np.inf)
@@ -60,7 +60,7 @@ def _group_maxima(values: Floats, allowed: Mask, maxima: Floats) -> None:
             maxima[group] = np.fmax(maxima[group], part[group] + (zero if part_allowed[group] else lowest))
 
 
-@kernel
+@allocating_kernel
 def _kth_highest(values: Floats, k: int) -> tuple[np.float32, int]:
     """That value and how many reach it, by bisection on the bits: counting has no branch to mispredict."""
     bits = values.copy().view(np.int32)

@@ -133,7 +133,7 @@ def restore(
             if name not in ("kind", "own_kind")
         }
         learned = {name: values.pop(name) for name in list(values) if name[-1:] == "_" and not as_recipe}
-        built = cls(**values)
+        built = cls(**values) if as_recipe else cls.as_saved(values)
         vars(built).update(learned)
         return built
 

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, kernel, subroutine
 from base_models.core.component import Component
 from base_models.core.ratings import DAY, NO_TIME, Ratings
 from base_models.core.threads import balanced_blocks, run_blocks
@@ -50,12 +50,12 @@ class UserDays(Component, kind="_UserDays"):
         return _user_means(self.starts_, self.days_, self.counts_, values)
 
 
-@kernel
+@subroutine
 def day_of(time: int) -> int:
     return NO_DAY if time == NO_TIME else max(min(time // DAY, -NO_DAY - 1), NO_DAY + 1)
 
 
-@kernel
+@allocating_kernel
 def days_of(times: Longs) -> Codes:
     days = np.empty(len(times), np.int32)
     for row in range(len(times)):
@@ -63,7 +63,7 @@ def days_of(times: Longs) -> Codes:
     return days
 
 
-@kernel
+@subroutine
 def nearest_slot(starts: Longs, days: Codes, user: Long, day: Long) -> int:
     """The user's first slot on or after `day`, or else the last. The user must have one."""
     low, high = starts[user], starts[user + 1] - 1
@@ -73,7 +73,7 @@ def nearest_slot(starts: Longs, days: Codes, user: Long, day: Long) -> int:
     return int(low)
 
 
-@kernel
+@allocating_kernel
 def _find_slots(starts: Longs, days: Codes, users: Codes, wanted: Codes) -> Longs:
     slots = np.empty(len(users), np.int64)
     for row in range(len(users)):
@@ -104,7 +104,7 @@ def _list_days(
             counts[slot] += 1
 
 
-@kernel
+@allocating_kernel
 def _user_means(starts: Longs, days: Codes, counts: Codes, values: Floats) -> Floats:
     means = np.empty(len(starts) - 1, np.float32)
     for user in range(len(means)):

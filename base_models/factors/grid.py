@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from base_models.core.arrays import Codes, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel
 from base_models.core.grouping import offsets
 from base_models.core.ratings import Ratings
 from base_models.core.threads import parallel_map, run_blocks
@@ -55,7 +55,7 @@ class Grid:
         return float(np.sqrt(squares / max(len(self.columns[0]), 1)))
 
 
-@kernel
+@allocating_kernel
 def _shuffle_into_cells(items: Codes, item_range: Longs, side: int, seed: int) -> tuple[Longs, Longs]:
     """The rows of one range of users, grouped by range of items and shuffled, and the groups' offsets."""
     cuts, free = np.zeros(side + 1, np.int64), np.zeros(side, np.int64)

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import kernel, subroutine
 from base_models.core.ratings import Ratings
 from base_models.core.simd import SIMD_WIDTH, load, store, zero_rows, zeros
 from base_models.core.threads import parallel_map
@@ -77,7 +77,7 @@ def _shuffled(users: Longs, rng: np.random.Generator, run: int = 8) -> Longs:
     return users[order[order < len(users)]]
 
 
-@kernel
+@subroutine
 def _implicit_sum(table: Floats, start: int, stop: int, items: Codes, residuals: Floats | None) -> Any:
     """One block of z_u, and the squared length of the user's row of the regression."""
     summed, weight = zeros(), np.float32(stop - start)

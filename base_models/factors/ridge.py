@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel
 from base_models.core.ratings import Groups
 from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, dot, load, prefetch, store
 from base_models.core.threads import balanced_blocks, run_blocks
@@ -69,7 +69,7 @@ def factor_size(sample: Floats) -> float:
 _GRADIENT, _DIRECTION, _PRODUCT = range(3)
 
 
-@kernel
+@allocating_kernel
 def _solve_rows(
     start: int,
     stop: int,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, kernel, subroutine
 from base_models.core.simd import LOOK_AHEAD, SIMD_WIDTH, dot, load, prefetch, store, total, zeros
 from base_models.factors.days import NO_DAY, Long, day_of, nearest_slot
 from base_models.factors.descent import BIAS_GAIN, BIAS_KEEP, GAIN, KEEP
@@ -54,14 +54,14 @@ class Terms(NamedTuple):
     day_counts: Codes
 
 
-@kernel
+@subroutine
 def _dev(day: Long, centre: float, mean_dev: float, calendar: tuple[int, int]) -> Any:
     """Distances are shares of the whole span, and at most 1, so that one size of step suits any span."""
     distance = np.float32((day - centre) / calendar[1])
     return np.copysign(min(abs(distance), np.float32(1)) ** np.float32(0.4), distance) - mean_dev
 
 
-@kernel
+@subroutine
 def _item_columns(day: Long, count: Long, calendar: tuple[int, int], n_columns: int) -> tuple[int, int]:
     """Where `item_terms` holds a day's bin and its frequency. Each frequency is four times the last."""
     position = min(max((day - calendar[0]) / calendar[1], 0.0), 0.999999)
@@ -72,7 +72,7 @@ def _item_columns(day: Long, count: Long, calendar: tuple[int, int], n_columns: 
     return FIRST_BIN + int(position * (n_columns - FIRST_BIN)), frequency
 
 
-@kernel
+@allocating_kernel
 def slot_devs(terms: Terms) -> Floats:
     """dev on each day of each user, and 0 for undated rows."""
     user_terms, starts, days = terms.user_terms, terms.starts, terms.days
@@ -85,7 +85,7 @@ def slot_devs(terms: Terms) -> Floats:
     return devs
 
 
-@kernel
+@allocating_kernel
 def count_item_terms(items: Codes, terms: Terms) -> Floats:
     """How many ratings each entry of `item_terms` has, given the items of the ratings in order."""
     counts, days, day_counts = np.zeros_like(terms.item_terms), terms.days, terms.day_counts
@@ -101,7 +101,7 @@ def count_item_terms(items: Codes, terms: Terms) -> Floats:
     return counts
 
 
-@kernel
+@subroutine
 def _moved(term: Any, pull: Any, count: Any, rate: Any, settings: StepSettings) -> Any:
     """A step of rate / sqrt(count + 10) on a term whose `count` ratings share its penalty."""
     n, gain = np.float32(count), rate * np.float32(settings.rate)

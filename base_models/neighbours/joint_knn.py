@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from base_models.core.arrays import Codes, Floats, Longs, Mask
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel
 from base_models.core.model import Cost
 from base_models.core.ratings import NO_TIME, Ratings
 from base_models.neighbours.knn import ItemKNN, summarise
@@ -78,7 +78,7 @@ def _table_size(ratings: Ratings) -> int:
     return min(ratings.n_items, 4 * math.isqrt(len(ratings)), 12_000)
 
 
-@kernel
+@allocating_kernel
 def _solve(
     nearest: Nearest,
     residuals: Floats,

@@ -10,7 +10,7 @@ import scipy
 from numpy.typing import NDArray
 
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel, kernel, subroutine
 from base_models.core.grouping import offsets
 from base_models.core.ratings import Groups
 from base_models.core.sparse import Sparse
@@ -104,7 +104,7 @@ def _fill_links(by_item: Groups, links: _Links, free: Longs) -> None:
                 free[user] += 1
 
 
-@kernel
+@subroutine
 def _meet(item: int, by_item: Groups, links: _Links, scratch: _Scratch, common_norms: bool) -> int:
     """Fill the sums, and list in `met_ranks` the ranks that share two users or more. Returns how many."""
     sums, squares, met, _ = scratch
@@ -140,7 +140,7 @@ def _meet(item: int, by_item: Groups, links: _Links, scratch: _Scratch, common_n
     return n_kept
 
 
-@kernel
+@allocating_kernel
 def _list_neighbors(
     items: Longs,
     by_item: Groups,

@@ -7,7 +7,7 @@ import scipy
 from pydantic import PositiveFloat, PositiveInt
 
 from base_models.core.arrays import Codes, Floats
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel
 from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
@@ -111,7 +111,7 @@ def _alternate(confidences: Sparse, own: Floats, other: Floats, reg: float) -> F
 _GRADIENT, _DIRECTION, _PRODUCT = range(3)
 
 
-@kernel
+@allocating_kernel
 def _solve_rows(
     start: int,
     stop: int,

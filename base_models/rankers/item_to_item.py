@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import inlined, kernel
+from base_models.core.compiled import allocating_kernel, inlined
 from base_models.core.events import Events
 from base_models.core.histories import Histories
 from base_models.core.model import Cost
@@ -90,7 +90,7 @@ def _add_links(links: Floats, entries: Floats, entry: int, sums: Floats, history
         support[slot] += np.sqrt(np.fmax(links[slot], np.float32(0)))
 
 
-@kernel
+@allocating_kernel
 def _dense_views(
     starts: Longs, seen: Codes, entries: Floats, items: Codes, weights: Floats, sums: Floats
 ) -> None:
@@ -103,7 +103,7 @@ def _dense_views(
             _add_links(links, entries, entry, sums, history)
 
 
-@kernel
+@allocating_kernel
 def _sparse_views(
     starts: Longs,
     seen: Codes,

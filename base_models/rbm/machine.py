@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import inlined, kernel
+from base_models.core.compiled import inlined, kernel, subroutine
 from base_models.core.simd import SIMD_WIDTH, dot, load, store
 
 # The rows of a pass's workspace, each a value for every hidden unit.
@@ -78,7 +78,7 @@ def _softmax(logits: Floats, row: int) -> None:
         logits[row, level] /= total
 
 
-@kernel
+@subroutine
 def _infer(user: int, cases: Cases, machine: Machine, work: Floats) -> None:
     """Fill `_CONTEXT`, the input that ignores the levels, and `_DATA`, the units given the user's ratings."""
     weights, n_levels = machine.weights, machine.item_bias.shape[1]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from base_models.core.arrays import Codes, Longs
-from base_models.core.compiled import kernel
+from base_models.core.compiled import allocating_kernel
 from base_models.core.ratings import NO_TIME, Pairs, Ratings
 
 
@@ -20,7 +20,7 @@ def find_sessions(pairs: Pairs, history: Ratings, first_rows: Codes, pause: int)
     return np.searchsorted(first_rows, rows, side="right")
 
 
-@kernel
+@allocating_kernel
 def _rows_within(users: Codes, times: Longs, starts: Longs, history: Longs, pause: int) -> Codes:
     """A row of the user's that lies within `pause` of the time, or -1."""
     rows = np.empty(len(users), np.int32)

@@ -18,8 +18,8 @@ from base_models.core import (
     Longs,
     Mask,
     Ranker,
+    allocating_kernel,
     even_blocks,
-    kernel,
     top_k,
 )
 from blend.stackers.lists import Candidates
@@ -141,7 +141,7 @@ def _turns(shares: tuple[float, ...], width: int) -> tuple[list[int], Longs]:
     return depths, np.argsort(np.concatenate(turns), kind="stable")
 
 
-@kernel
+@allocating_kernel
 def _first_distinct(offered: Codes, width: int, n_items: int) -> Codes:
     items = np.zeros((len(offered), width), np.int32)
     taken_by = np.full(n_items, -1, np.int32)

@@ -12,9 +12,9 @@ from base_models.core import (
     Mask,
     Pairs,
     Ratings,
+    allocating_kernel,
     count_codes,
     group_rows,
-    kernel,
     offsets,
 )
 from base_models.core.events import padded
@@ -79,7 +79,7 @@ def merge(history: Ratings, new: Ratings, end: int) -> tuple[Ratings, Mask]:
     ), fresh
 
 
-@kernel
+@allocating_kernel
 def _find(by_user: Codes, users: Codes, items: Codes, starts: Longs, rated: Codes, n_items: int) -> Longs:
     rows = np.full(len(users), -1)
     row_of_item = np.full(n_items, -1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from base_models.core import BlendError, Codes, Longs, kernel
+from base_models.core import BlendError, Codes, Longs, allocating_kernel
 from blend.outside.files import PredictionFile
 from blend.tables import Vocabulary
 
@@ -97,7 +97,7 @@ def _require_distinct(numbers: Longs, columns: Sequence[pl.Series], origin: str)
         )
 
 
-@kernel
+@allocating_kernel
 def _rows_by_number(numbers: Longs, n_keys: int) -> tuple[Codes, bool]:
     """The row at which each number stands, or -1, and whether any stands twice."""
     rows, n_found = np.full(n_keys, -1, np.int32), 0

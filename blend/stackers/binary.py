@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from base_models.core import BlendError, Doubles, Floats, Longs, Mask, kernel
+from base_models.core import BlendError, Doubles, Floats, Longs, Mask, allocating_kernel
 from blend.stackers.objective import Objective, Quadratic
 
 _TINY = 1e-15
@@ -117,7 +117,7 @@ def require_two_classes(targets: Doubles | Floats, metric: str) -> None:
         )
 
 
-@kernel
+@allocating_kernel
 def _tempered_logits(chances: Doubles, floor: float, limit: float) -> Doubles:
     logits = np.empty(len(chances))
     for row, given in enumerate(chances):
@@ -129,7 +129,7 @@ def _tempered_logits(chances: Doubles, floor: float, limit: float) -> Doubles:
     return logits
 
 
-@kernel
+@allocating_kernel
 def _misordered(order: Longs, scores: Doubles, positive: Mask, weights: Doubles) -> Doubles:
     """A tie counts half. With one class only, every loss is a half."""
     totals = np.zeros(2)

@@ -4,6 +4,7 @@ Each save has a data folder of its own that never changes, and the manifest name
 Renaming the manifest is therefore the one step that switches versions, and readers need no lock.
 """
 
+import io
 import json
 import secrets
 import shutil
@@ -30,7 +31,7 @@ from blend.storage.upgrades import upgraded
 
 # Every mapping holds a file descriptor, so small arrays are simply read.
 _MAPPED_FROM_BYTES = 1 << 20
-_N_READERS = 4  # Not by the cores: they may wait on a disk, and counting those takes longer than most loads.
+_N_READERS = 2  # Not by the cores: they may wait on a disk, and counting those takes longer than most loads.
 
 
 def check_artifact_target(folder: PathLike, inputs: Iterable[object] = ()) -> None:
@@ -110,19 +111,19 @@ def copy_artifact(source: PathLike, target: PathLike) -> None:
 
 def read_artifact(folder: PathLike, *, trust: bool = False) -> tuple[Any, dict[str, Any]]:
     """The content and the manifest. Large arrays are copy-on-write maps of their files."""
-    return _read_checked(folder, lambda files, manifest: _read_content(files, manifest, trust))
+    return _read_checked(folder, lambda manifest: _read_content(folder, manifest, trust))
 
 
 def verify_artifact(folder: PathLike) -> dict[str, Any]:
     """The manifest, once every file has matched its checksum. No model is built."""
-    return _read_checked(folder, lambda files, manifest: None)[1]
+    return _read_checked(folder, lambda manifest: _read_files(folder, manifest, lambda *_: None))[1]
 
 
-def _read_checked(folder: PathLike, read: Callable[..., Any]) -> tuple[Any, dict[str, Any]]:
+def _read_checked(folder: PathLike, read: Callable[[dict[str, Any]], Any]) -> tuple[Any, dict[str, Any]]:
     manifest = read_manifest(folder)
     while True:
         try:
-            return read(_checked_files(folder, manifest), manifest), manifest
+            return read(manifest), manifest
         except FileNotFoundError as error:
             stale, manifest = manifest, read_manifest(folder)
             if manifest["data_folder"] == stale["data_folder"]:  # Otherwise a save overtook this load.
@@ -213,8 +214,10 @@ def _remove_data(data: Path) -> None:
         data.rmdir()
 
 
-def _checked_files(folder: PathLike, manifest: Mapping[str, Any]) -> list[Path]:
-    """The state file, then the arrays in order."""
+def _read_files(
+    folder: PathLike, manifest: Mapping[str, Any], parse: Callable[[Path, bytes], Any]
+) -> list[Any]:
+    """The state, then the arrays in order. `parse` gets the path and start of each verified file."""
     checksums = manifest["checksums"]
     names = [STATE, *(f"{position}.npy" for position in range(len(checksums) - 1))]
     if not DATA_FOLDER.fullmatch(manifest["data_folder"]) or set(names) != set(checksums):
@@ -222,13 +225,12 @@ def _checked_files(folder: PathLike, manifest: Mapping[str, Any]) -> list[Path]:
     data = atomic.real_path(folder) / manifest["data_folder"]
     require_plain(data, folder)
     with ThreadPoolExecutor(_N_READERS) as readers:
-        list(readers.map(lambda name: _verify(data / name, checksums[name], folder), names))
-    return [data / name for name in names]
+        paths = [data / name for name in names]
+        return list(readers.map(lambda path: parse(path, _verify(path, checksums[path.name], folder)), paths))
 
 
-def _read_content(files: list[Path], manifest: Mapping[str, Any], trust: bool) -> Any:
-    trees = json.loads(files[0].read_bytes())
-    arrays = [_load_array(file) for file in files[1:]]
+def _read_content(folder: PathLike, manifest: Mapping[str, Any], trust: bool) -> Any:
+    trees, *arrays = _read_files(folder, manifest, _parse)
     common, own = arrays[: trees["n_shared_arrays"]], arrays[trees["n_shared_arrays"] :]
     shared = restore(State(trees["shared"], common))
     return restore(
@@ -236,18 +238,23 @@ def _read_content(files: list[Path], manifest: Mapping[str, Any], trust: bool) -
     )
 
 
-def _verify(path: Path, record: Mapping[str, int], folder: PathLike) -> None:
+def _verify(path: Path, record: Mapping[str, int], folder: PathLike) -> bytes:
+    """Its first `_MAPPED_FROM_BYTES`, so that a smaller file is read only once."""
     require_plain(path, folder)
     if (size := path.stat().st_size) != record["bytes"]:
         raise damaged(folder, f"{path.name} has {size:,} bytes in place of {record['bytes']:,}")
-    checksum = 0
-    with path.open("rb", buffering=0) as file:
+    with path.open("rb") as file:
+        checksum = zlib.crc32(start := file.read(min(size, _MAPPED_FROM_BYTES)))
         while chunk := file.read(1 << 18):
             checksum = zlib.crc32(chunk, checksum)
     if checksum != record["crc32"]:
         raise damaged(folder, f"{path.name} does not match its checksum")
+    return start
 
 
-def _load_array(path: Path) -> NDArray[Any]:
-    large = path.stat().st_size >= _MAPPED_FROM_BYTES
-    return np.asarray(np.load(path, mmap_mode="c" if large else None, allow_pickle=False))
+def _parse(path: Path, start: bytes) -> Any:
+    if path.name == STATE:
+        return json.loads(path.read_bytes())
+    if len(start) < _MAPPED_FROM_BYTES:
+        return np.lib.format.read_array(io.BytesIO(start), allow_pickle=False)
+    return np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from base_models.core import Codes, Floats, inlined, kernel
+from base_models.core import Codes, Floats, allocating_kernel, inlined
 
 N_LEVELS = 5
 LEVEL_NAMES = tuple(f"level_{level}" for level in range(N_LEVELS))
@@ -26,7 +26,7 @@ def level_place(value: float, low: float, high: float) -> float:
     return min(max((value - low) / (high - low), 0.0), 0.999999) * (N_LEVELS - 1)
 
 
-@kernel
+@allocating_kernel
 def profiles(
     codes: Codes,
     others: Codes,

@@ -11,6 +11,7 @@ from base_models.core import (
     Longs,
     Pairs,
     Ratings,
+    allocating_kernel,
     even_blocks,
     kernel,
     run_blocks,
@@ -163,7 +164,7 @@ def _describe(
             out[column, query] = found[column]
 
 
-@kernel
+@allocating_kernel
 def first_and_last_times(codes: Codes, times: Longs, n_codes: int) -> tuple[Longs, Longs]:
     first, last = np.full(n_codes, NO_TIME), np.full(n_codes, NO_TIME)
     for row, code in enumerate(codes):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from base_models.core import UNKNOWN, Codes, Doubles, Floats, Longs, kernel
+from base_models.core import UNKNOWN, Codes, Doubles, Floats, Longs, allocating_kernel
 from blend.serving.lists.search import Lists
 from blend.serving.lists.similarity import Similarity
 
@@ -40,7 +40,7 @@ def mean_diversity(lists: Codes, similarity: Similarity) -> float:
     return 1 - float(np.mean(means)) if means else 0.0
 
 
-@kernel
+@allocating_kernel
 def _pick(relevance: Doubles, similarities: Floats, n: int, diversity: float) -> Longs:
     """In turn, the item with the highest (1 - d) relevance - d similarity to the nearest one picked."""
     picks, nearest = np.zeros(n, np.int64), np.zeros(len(relevance))

@@ -108,7 +108,7 @@ def test_a_full_disk_leaves_the_old_artifact(folder, full_disk):
     assert is_tidy(folder)
 
 
-@pytest.mark.parametrize("step", ["_read_content", "_verify", "_load_array"])
+@pytest.mark.parametrize("step", ["_read_content", "_verify", "_parse"])
 def test_a_load_that_a_save_overtakes_sees_the_new_version(folder, monkeypatch, step):
     original, once = getattr(artifact, step), iter([True])
 
