@@ -38,20 +38,23 @@ def sum_trees(inputs: Runs, columns: Codes, thresholds: Doubles, leaves: Doubles
     A tree is its leftmost leaf, plus a step at each split where the row turns right. Many rows at once can
     be tested against every split in less time than each would take to follow its own path.
     """
-    trees, nodes = np.nonzero(_splits(leaves))
+    if leaves.shape[1] == 2:  # The last two levels are taken together, so stumps get a second.
+        padding = (0, 0), (0, 2)
+        columns, thresholds, leaves = (
+            np.pad(columns, padding),
+            np.pad(thresholds, padding),
+            leaves.repeat(2, 1),
+        )
     width = leaves.shape[1]
+    trees, tops = np.nonzero(_splits(leaves)[:, : width // 2])
+    trees, nodes = trees[:, None], np.column_stack([tops, 2 * tops, 2 * tops + 1])
     spans = width >> np.log2(nodes).astype(np.int64)
     leftmost = nodes * spans - width
     steps = leaves[trees, leftmost + spans // 2] - leaves[trees, leftmost]
-    splits = (
-        np.ascontiguousarray(nodes),
-        columns[trees, nodes],
-        _rounded_down(thresholds[trees, nodes]),
-        steps.astype(np.float32),
-    )
-    reached, totals = zero_rows(2 * width, RUN), Runs.empty(inputs.n_rows, 1)
+    splits = columns[trees, nodes], _rounded_down(thresholds[trees, nodes]), steps.astype(np.float32)
+    reached, totals = zero_rows(width // 2, RUN), Runs.empty(inputs.n_rows, 1)
     reached[1] = 1
-    _add_steps(inputs.values, *splits, reached, totals.values)
+    _add_steps(inputs.values, np.ascontiguousarray(tops), *splits, reached, totals.values)
     return totals.column(0) + float(leaves[:, 0].sum())
 
 
@@ -81,15 +84,29 @@ def _add_steps(
     reached: Floats,
     totals: Floats,
 ) -> None:
-    """`reached` is 1 for the rows of a run that come to a node. Parents precede their children."""
+    """`reached` is 1 for the rows of a run that come to a node. Parents precede their children.
+
+    Each split is given with its two children. Those of the last level are done with it, which spares stores.
+    """
     for run in range(len(totals)):
         first, sums = run * (len(runs) // len(totals)), zero_run()
         for split in range(len(nodes)):
-            node = nodes[split]
-            here = load_run(reached, node, 0)
-            right = if_above(load_run(runs, first + columns[split], 0), thresholds[split], here)
-            sums += steps[split] * right
-            if 4 * node < len(reached):  # Its children may be splits.
+            node, own = nodes[split], first + columns[split, 0]
+            if 2 * node < len(reached):
+                here = load_run(reached, node, 0)
+                right = if_above(load_run(runs, own, 0), thresholds[split, 0], here)
+                sums += steps[split, 0] * right
                 store(reached, 2 * node, 0, here - right)
                 store(reached, 2 * node + 1, 0, right)
+            else:
+                left = if_above(
+                    load_run(runs, first + columns[split, 1], 0), thresholds[split, 1], steps[split, 1]
+                )
+                right = if_above(
+                    load_run(runs, first + columns[split, 2], 0), thresholds[split, 2], steps[split, 2]
+                )
+                step = left + if_above(
+                    load_run(runs, own, 0), thresholds[split, 0], steps[split, 0] + right - left
+                )
+                sums += step * load_run(reached, node, 0)
         store(totals, run, 0, sums)

@@ -97,7 +97,7 @@ def test_greedy_averages_the_useful_models():
     np.testing.assert_allclose(Greedy().fit(FIT).weights_, [0.46, 0.46, 0.08], atol=0.05)
 
 
-@pytest.mark.parametrize(("depth", "n_leaves"), [(1, 2), (5, 12), (10, 60)])
+@pytest.mark.parametrize(("depth", "n_leaves"), [(1, 2), (2, 4), (5, 12), (10, 60)])
 def test_summing_the_trees_equals_lightgbm_on_both_sides_of_each_threshold(depth, n_leaves):
     inputs = FIT.predictions.astype(np.float32)
     settings = {"max_depth": depth, "num_leaves": n_leaves, "verbosity": -1, "num_threads": 1}
