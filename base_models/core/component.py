@@ -136,6 +136,11 @@ def kinds_of(family: type[Family]) -> dict[str, type[Family]]:
     }
 
 
+def has_users_own() -> bool:
+    """Whether a user's class has been imported, or is offered by an entry point."""
+    return bool(_users_own or entry_points(group=ENTRY_POINT_GROUP))
+
+
 def _own_class(kind: str) -> type[Component] | None:
     if kind not in _users_own:
         for entry in entry_points(group=ENTRY_POINT_GROUP, name=kind):

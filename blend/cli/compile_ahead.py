@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import blend
+from blend.cli.lean_lightgbm import import_lightgbm_alone
 
 
 @contextmanager
@@ -43,6 +44,7 @@ def compiling_ahead(rehearse: Callable[[], None], jobs: int | None) -> Iterator[
 def rehearse_training() -> None:
     from blend.api.rehearsal import train_later_stages
 
+    import_lightgbm_alone()
     train_later_stages()
 
 

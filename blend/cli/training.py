@@ -9,6 +9,7 @@ import blend
 from blend.cli import options
 from blend.cli.app import Summary, command
 from blend.cli.compile_ahead import compiling_ahead, rehearse_training
+from blend.cli.lean_lightgbm import import_lightgbm_alone
 from blend.cli.show import print_table, say
 
 
@@ -64,6 +65,7 @@ def train(
     tables: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
     tables |= {"outside": outside or (), "to_score": to_score}
     is_like_default = task != "lists" and model.recipe in (None, "default", "best")
+    import_lightgbm_alone()
     with compiling_ahead(rehearse_training, model.n_jobs if is_like_default else 1):
         model.fit(ratings, columns=columns, allow_suspect=allow_suspect, **tables)
     model.save(output, inputs=inputs)

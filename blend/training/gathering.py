@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from base_models.core import UNKNOWN, Doubles, Forecast, Model, Pairs, Ratings
+from base_models.core import UNKNOWN, Doubles, Forecast, Model, Pairs, Ratings, parallel_map
 from blend.ensemble.inputs import QueryLabels, as_matrix, build_inputs
 from blend.stackers import OutOfFold
 from blend.stackers.binary import LogLoss, is_binary
@@ -23,8 +23,10 @@ def gather(
     objective: Objective,
 ) -> OutOfFold:
     """`outside` has a look-up by user and item for each column of another tool's out-of-fold predictions."""
-    ratings, parts = workload.ratings, []
-    for number, fold in enumerate(workload.folds):
+    ratings = workload.ratings
+
+    def rows_of(number: int) -> OutOfFold:
+        fold = workload.folds[number]
         rows, queries = fold.queries(ratings)
         described, rated = results[Job(meta_features, number)], ratings.pairs.take(rows)
         inputs = build_inputs(
@@ -46,8 +48,9 @@ def gather(
         )
         # A hidden user is no fair newcomer where another tool still knows them, or a real one has attributes.
         unfair = bool(outside) or ratings.user_features is not None
-        parts.append(part.take(queries.users != UNKNOWN) if unfair else part)
-    return OutOfFold.concatenate(parts)
+        return part.take(queries.users != UNKNOWN) if unfair else part
+
+    return OutOfFold.concatenate(parallel_map(rows_of, range(len(workload.folds))))
 
 
 def objective_of(metric: str | None, ratings: Ratings) -> Objective:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
+from base_models.core import parallel_map
 from blend.stackers import OutOfFold, Single
 from blend.stackers.ablation import Ablation
 from blend.stackers.routed import NEWCOMER_ROUTES, plan_routes
@@ -12,8 +13,8 @@ _NEGLIGIBLE = 5e-5  # As a share of the error.
 
 def prune(oof: OutOfFold, droppable: Iterable[str], fallbacks: list[str]) -> OutOfFold:
     """Drop, one by one, models whose predictions and signals add next to nothing to a ridge on any route."""
-    routes = (oof.take(rows) for name, rows in plan_routes(oof).rows.items() if name not in NEWCOMER_ROUTES)
-    ridges = list(product(map(Ablation, routes), [True, False]))
+    routes = [rows for name, rows in plan_routes(oof).rows.items() if name not in NEWCOMER_ROUTES]
+    ridges = list(product(parallel_map(lambda rows: Ablation(oof.take(rows)), routes), [True, False]))
     kept = set(oof.model_names)
     candidates = set(droppable) - {Single(among=fallbacks).fit(oof.take(oof.probe)).chosen_}
 

@@ -9,7 +9,7 @@ import blend
 from base_models import BayesianMF, ItemKNN, TemporalMF
 from blend.stackers import GBDT, Combined, Neural
 
-SCORE = """
+COMMAND = """
 import atexit, sys
 from blend.cli import main
 atexit.register(lambda: print(*sys.modules))
@@ -35,10 +35,22 @@ def test_scoring_a_pair_loads_neither_the_compiler_nor_what_only_training_needs(
     model.save(tmp_path / "model")
     generated[1].head(1).write_csv(tmp_path / "one.csv")
     expected = model.predict(tmp_path / "one.csv")
-    loaded = set(printed(SCORE, "score", "model", "one.csv", "-o", "out.csv", cwd=tmp_path))
+    loaded = set(printed(COMMAND, "score", "model", "one.csv", "-o", "out.csv", cwd=tmp_path))
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == expected.tolist()
     assert "numba" in loaded
     assert not loaded & {"numba.np.arrayobj", "scipy.sparse", "scipy.linalg", "joblib", "lightgbm", "sklearn"}
+
+
+def test_training_loads_no_scikit_learn_unless_a_users_model_may_need_lightgbms_estimators(
+    generated, tmp_path
+):
+    generated[0].head(2000).write_csv(tmp_path / "ratings.csv")
+    arguments = "train", "ratings.csv", "--recipe", "fast", "--stacker", "gbdt"
+    loaded = set(printed(COMMAND, *arguments, cwd=tmp_path))
+    assert "lightgbm" in loaded
+    assert not loaded & {"sklearn", "pandas"}
+    own_model = "from base_models import Baseline\nclass Own(Baseline): pass"
+    assert "sklearn.base" in printed(own_model + COMMAND, *arguments, cwd=tmp_path)
 
 
 def test_a_class_that_was_never_used_shows_its_own_settings():
