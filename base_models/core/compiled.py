@@ -21,7 +21,7 @@ def _compile(
 ) -> Function:
     jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates, **options)
     dispatcher = jit(function)
-    dispatcher._cache = KernelCache(function, allocates, callee)  # As `enable_caching` does, with our class.
+    dispatcher._cache = KernelCache(function, callee)  # As `enable_caching` does, with our class.
     return cast(Function, dispatcher)
 
 
@@ -39,7 +39,7 @@ def exact_kernel(function: Function) -> Function:
 
 
 def allocating_kernel(function: Function) -> Function:
-    """A `kernel` that may make arrays, for which numba must start its runtime. Its like may call it."""
+    """A `kernel` that may make arrays, for which numba must start its runtime. Others like it may call it."""
     return _compile(function, allocates=True, callee=True, fastmath=_FAST_MATH)
 
 

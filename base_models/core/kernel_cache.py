@@ -18,6 +18,7 @@ from typing import Any, cast
 import numba
 from llvmlite.binding import parse_assembly
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
@@ -29,8 +30,8 @@ _WORD = re.compile(r"\w+")
 class KernelCache:
     """Valid while the kernel's module, and every module of ours that it imports, is unchanged."""
 
-    def __init__(self, function: Callable[..., Any], allocates: bool, callee: bool) -> None:
-        self._function, self._allocates, self._callee = function, allocates, callee
+    def __init__(self, function: Callable[..., Any], callee: bool) -> None:
+        self._function, self._callee = function, callee
         self._is_built_in = function.__module__.startswith(("base_models.", "blend."))
         self._stamp = numba.__version__, _hash_with_imports(function.__module__)  # Of the source as imported.
 
@@ -44,6 +45,7 @@ class KernelCache:
         disk._cache_file = _CheckedFiles(disk.cache_path, disk._impl.filename_base, self._stamp)
         if self._is_built_in:
             disk._impl.reduce = partial(_needed_parts, callee=self._callee)
+            disk._impl.rebuild = _rebuilt
         return disk
 
     @property
@@ -54,9 +56,7 @@ class KernelCache:
         if not self._is_built_in or self.cache_path is None:
             return self._disk.load_overload(sig, target_context)
         # numba would first register all that it can compile, which takes longer than loading every kernel.
-        # Ours call nothing from there but, if they allocate, its runtime.
-        if self._allocates:
-            rtsys.initialize(target_context)
+        # Ours call nothing from there but its runtime.
         return self._disk._load_overload(sig, target_context)
 
     def save_overload(self, sig: object, data: object) -> None:
@@ -79,6 +79,14 @@ def _needed_parts(compiled: Any, callee: bool) -> tuple[Any, ...]:
         entry = compiled.fndesc.llvm_cpython_wrapper_name
         bitcode = parse_assembly(f'define void @"{entry}"() {{ unreachable }}').as_bitcode()
     return (name, kind, (machine_code, bitcode)), *parts, ()
+
+
+def _rebuilt(target_context: Any, parts: tuple[Any, ...]) -> Any:
+    """Starting numba's runtime compiles it, so that is left until some machine code names it."""
+    (_, _, (machine_code, _)), *_ = parts
+    if b"NRT_" in machine_code:
+        rtsys.initialize(target_context)
+    return CompileResult._rebuild(target_context, *parts)
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from base_models.core.arrays import Codes, Floats, Longs
-from base_models.core.compiled import kernel, subroutine
+from base_models.core.compiled import inlined, kernel
 from base_models.core.ratings import NO_TIME, Groups
 from base_models.neighbours.similarity import Levels
 
@@ -65,13 +65,13 @@ def find_nearest(
     return nearest
 
 
-@subroutine
+@inlined
 def seconds_apart(first: int, second: int) -> np.float32:
     """A missing date is remote from every time, another missing date included."""
     return np.float32(1e30) if first == NO_TIME or second == NO_TIME else np.float32(abs(first - second))
 
 
-@subroutine
+@inlined
 def closeness(gaps: Floats, n: int, rates: Floats, out: Floats) -> None:
     """The mean over the rates of 1 / (1 + gap * rate), for the first n gaps."""
     share = np.float32(1 / len(rates))
@@ -82,7 +82,7 @@ def closeness(gaps: Floats, n: int, rates: Floats, out: Floats) -> None:
             out[position] += share / (np.float32(1) + gaps[position] * rate)
 
 
-@subroutine
+@inlined
 def _threshold(bits: Codes, n: int, n_padded: int, k: int) -> int:
     """What k or more of the first n reach and at most k exceed. Positive floats sort as their bits.
 

@@ -162,7 +162,8 @@ def _read_predictions(source: Source, layout: Layout, role: str, title: str, num
         return PredictionFile(origin, title, "", [], {})
     if not (names := picked or names):
         raise BlendError(f"{origin} has no column of predictions among: {', '.join(headers)}.")
-    table, columns = _gather(chunks, keys, names, origin)
+    blank = [] if picked else [cells.name for cells in frame if _is_blank(cells)]
+    table, columns = _gather(_while_blank(chunks, blank, origin), keys, names, origin)
     folder = Path(source).absolute().parent.name if isinstance(source, str | os.PathLike) else ""
     own = [table[key].alias(name) for key, name in zip(keys, layout.on, strict=False)]
     return PredictionFile(origin, title, folder, own, _one_class(columns, origin), whole)
@@ -248,11 +249,27 @@ def _may_predict(cells: pl.Series, target: str | None) -> bool:
         or cells.dtype.is_temporal()
     ):
         return False
-    if cells.null_count() == len(cells):  # With no name either, it is a trailing separator's.
-        return not re.fullmatch(r"column_\d+", cells.name)
+    if cells.null_count() == len(cells):
+        return not _is_blank(cells)
     numbers = lenient_numbers(cells.drop_nulls().head(100)).drop_nulls()
     is_index = cells.name == "column_1" and (numbers == numbers.cast(pl.Float64).round()).all()
     return not (is_index or numbers.is_empty())
+
+
+def _is_blank(cells: pl.Series) -> bool:
+    """With no name and no value, as after a separator that ends each line."""
+    return cells.null_count() == len(cells) and bool(re.fullmatch(r"column_\d+", cells.name))
+
+
+def _while_blank(chunks: Iterator[Chunk], names: list[str], origin: str) -> Iterator[Chunk]:
+    for chunk in chunks:
+        for name in names:
+            if len(rows := chunk.frame[name].is_not_null().arg_true()):
+                raise BlendError(
+                    f"{origin}, {chunk.unit} {chunk.numbers[rows[0]]}: a value in {name!r}, which has no "
+                    "name and is empty above. Fill that column, or remove it."
+                )
+        yield chunk
 
 
 def _gather(

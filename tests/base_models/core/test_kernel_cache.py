@@ -1,10 +1,14 @@
 import errno
+import gc
 import importlib
 import sys
 
 import pytest
 from numba.core.caching import IndexDataCacheFile
+from numba.core.registry import CPUDispatcher
+from numba.extending import is_jitted
 
+import blend.api.model  # noqa: F401  With it come all kernels.
 from base_models.core import kernel_cache
 
 SOURCES = {
@@ -82,3 +86,12 @@ def test_a_damaged_file_is_replaced(package, suffix):
     for damaged in data[:middle], data[:middle] + bytes(64) + data[middle + 64 :]:
         file.write_bytes(damaged)
         assert [run(), run()] == [(22, "compiled"), (22, "cached")]
+
+
+def test_kernels_call_only_those_whose_bitcode_is_kept():
+    kernels = [each for each in gc.get_objects() if type(each) is CPUDispatcher]
+    ours = [each.py_func for each in kernels if each.__module__.startswith(("base_models.", "blend."))]
+    called = [own.__globals__.get(name) for own in ours for name in own.__code__.co_names]
+    callees = list(filter(is_jitted, called))
+    assert len(callees) > 20
+    assert [each.__name__ for each in callees if not each._cache._callee] == []

@@ -12,7 +12,8 @@ from blend.stackers import GBDT, Combined, Neural
 COMMAND = """
 import atexit, sys
 from blend.cli import main
-atexit.register(lambda: print(*sys.modules))
+from numba.core.runtime import rtsys
+atexit.register(lambda: print(*sys.modules, *["numba's-runtime"] * rtsys._init))
 main()
 """
 DESCRIBE = """
@@ -37,7 +38,8 @@ def test_scoring_a_pair_loads_neither_the_compiler_nor_what_only_training_needs(
     expected = model.predict(tmp_path / "one.csv")
     loaded = set(printed(COMMAND, "score", "model", "one.csv", "-o", "out.csv", cwd=tmp_path))
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == expected.tolist()
-    assert "numba" in loaded
+    assert "blend.serving.scoring" in loaded
+    assert "numba's-runtime" not in loaded
     assert not loaded & {"numba.np.arrayobj", "scipy.sparse", "scipy.linalg", "joblib", "lightgbm", "sklearn"}
 
 

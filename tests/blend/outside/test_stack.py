@@ -94,6 +94,14 @@ def test_wide_files_with_the_target_a_fold_and_an_index(tmp_path):
     assert run(tmp_path / "all.csv", submissions).predictions.equals(EXPECTED)
 
 
+def test_an_unnamed_column_that_is_filled_only_far_down_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("blend.tables.text.BLOCK_SIZE", 1000)
+    text = pl.DataFrame({"id": IDS, **MODELS}).head(N).write_csv()
+    (path := tmp_path / "all.csv").write_text(text.replace("\n", ",\n").rstrip() + "3.5\n")
+    with pytest.raises(BlendError, match=f"line {N + 1}: a value in 'column_"):
+        run(path, TEST)
+
+
 def test_trailing_separators_are_no_models_but_a_named_empty_column_is_refused(tmp_path):
     text = pl.DataFrame({"id": IDS, **MODELS}).head(N).write_csv()
     (path := tmp_path / "all.csv").write_text(text.replace("\n", ",,\n"))
