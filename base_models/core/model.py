@@ -195,7 +195,8 @@ class Model(Component, kind="_Model"):
         """
         known_user = self.history_.user_counts.take(pairs.users) > 0
         known_item = self.history_.item_counts.take(pairs.items) > 0
-        if not self.uses_attributes:
+        known = known_user & known_item
+        if not (self.uses_attributes or known.all()):
             pairs = Pairs(pairs.users * known_user, pairs.items * known_item, pairs.times)
         with nullcontext() if self.is_built_in() else serial_blas:  # Ours need no BLAS to predict.
             answer = self._predict(pairs)
@@ -205,7 +206,7 @@ class Model(Component, kind="_Model"):
             raise BlendError(f"{self.label} gave predictions of shape {values.shape} for {len(pairs)} pairs.")
         if not (np.abs(values) < _ABSURD).all():
             raise self._diverged()
-        covered = known_user & known_item if forecast.covered is None else forecast.covered
+        covered = known if forecast.covered is None else forecast.covered
         return Forecast(values, covered, forecast.signals)
 
     def factors(self) -> tuple[Floats, Floats] | None:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 from blend.cli import evaluating, serving, stacking, training, tuning
@@ -15,6 +16,7 @@ def main() -> None:
     # Importing and compiling make millions of objects that live on, and collections only revisit them.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")  # Looking for them reads every package's list.
     try:
         app()
     except (ValueError, MemoryError) as error:

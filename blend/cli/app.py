@@ -13,6 +13,7 @@ from typer import Exit, Option, Typer
 
 import blend
 from blend.cli import options
+from blend.cli.lean_imports import import_numba_alone
 from blend.progress import Progress
 
 app = Typer(
@@ -87,6 +88,7 @@ def command(function: Callable[..., Summary]) -> Callable[..., None]:
 
     @wraps(function)
     def run(as_json: bool, **given: Any) -> None:
+        import_numba_alone()
         for name, members in groups.items():
             given[name] = _GROUPS[name](**{member: given.pop(member) for member in members})
         with redirect_stdout(sys.stderr if as_json else sys.stdout), Progress(True).stage():

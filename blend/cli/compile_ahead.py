@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import blend
-from blend.cli.lean_lightgbm import import_lightgbm_alone
+from blend.cli.lean_imports import import_lightgbm_alone
 
 
 @contextmanager

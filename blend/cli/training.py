@@ -9,7 +9,7 @@ import blend
 from blend.cli import options
 from blend.cli.app import Summary, command
 from blend.cli.compile_ahead import compiling_ahead, rehearse_training
-from blend.cli.lean_lightgbm import import_lightgbm_alone
+from blend.cli.lean_imports import import_lightgbm_alone
 from blend.cli.show import print_table, say
 
 

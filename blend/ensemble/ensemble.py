@@ -40,6 +40,7 @@ class Scores(NamedTuple):
 
     values: Doubles
     by_model: Doubles
+    """Like `covered`, it has a column for each model only if they were asked for."""
     covered: Mask
     """Per pair and model: was it predicted without a fallback?"""
     statuses: Labels
@@ -80,7 +81,11 @@ class Ensemble(Component):
         )
 
     def score(
-        self, pairs: Pairs, outside: Mapping[str, Doubles] | None = None, level: float | None = None
+        self,
+        pairs: Pairs,
+        outside: Mapping[str, Doubles] | None = None,
+        level: float | None = None,
+        by_model: bool = False,
     ) -> Scores:
         """Predict `pairs` on all of the job's threads, with intervals that cover the share `level`."""
         outside, stacker = outside or {}, self.stacker
@@ -115,8 +120,9 @@ class Ensemble(Component):
                     half_widths[own] = self.intervals[member].half_widths(
                         inputs.take(own), clipped[own], level
                     )
-            by_model = self.objective.inverse_link(inputs.predictions)
-            return Scores(values, by_model, inputs.covered, inputs.statuses, half_widths)
+            shown = slice(None if by_model else 0)
+            predictions = self.objective.inverse_link(inputs.predictions[:, shown])
+            return Scores(values, predictions, inputs.covered[:, shown], inputs.statuses, half_widths)
 
         places = np.empty_like(order)
         places[order] = np.arange(len(order))

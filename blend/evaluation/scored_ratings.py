@@ -33,7 +33,7 @@ def score_ratings(
     """The rows that have a rating, and the number of rows that have none."""
     ensemble, users, items = scorer.artifact.ensemble, scorer.artifact.users, scorer.artifact.items
     clip, parts = ensemble.scale.clip, []
-    for batch, pairs, scores in scorer.score(batches, outside):
+    for batch, pairs, scores in scorer.score(batches, outside, by_model=True):
         codes = pairs.users, pairs.items
         if not (pairs.users.all() and pairs.items.all()):
             users, items = users.extended(batch.users), items.extended(batch.items)

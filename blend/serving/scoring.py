@@ -18,7 +18,7 @@ from blend.tables.columns import NO_COLUMN
 
 BATCH_ROWS = 262_144
 _STATUSES = [status.name.lower() for status in Status]
-_Task = tuple[Pairs, dict[str, Doubles], float | None]
+_Task = tuple[Pairs, dict[str, Doubles], float | None, bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,11 @@ class Scorer:
         )
 
     def score(
-        self, batches: Iterable[Batch], outside: Sequence[Source] = (), level: float | None = None
+        self,
+        batches: Iterable[Batch],
+        outside: Sequence[Source] = (),
+        level: float | None = None,
+        by_model: bool = False,
     ) -> Iterator[tuple[Batch, Pairs, Scores]]:
         """Score batches side by side, and yield them in order. Only codes travel to the runner."""
         ensemble = self.artifact.ensemble
@@ -49,7 +53,8 @@ class Scorer:
             for batch in batches:
                 pairs = self.artifact.encode(batch)
                 in_flight.append((batch, pairs))
-                yield pairs, {name: find(batch.users, batch.items) for name, find in look_ups.items()}, level
+                looked_up = {name: find(batch.users, batch.items) for name, find in look_ups.items()}
+                yield pairs, looked_up, level, by_model
 
         with self.progress.bar("Scoring") as show:
             for scores in self.runner.map(_score, ensemble, tasks()):
@@ -62,7 +67,7 @@ class Scorer:
     ) -> Iterator[pl.DataFrame]:
         """The input's columns, then the new ones. An input column with a new one's name gains `_input`."""
         ensemble, clip = self.artifact.ensemble, self.artifact.ensemble.scale.clip
-        for batch, pairs, scores in self.score(self.read(source, columns), outside, level):
+        for batch, pairs, scores in self.score(self.read(source, columns), outside, level, explain):
             predictions, rows = ensemble.finish(scores.values), batch.rows
             added = {"prediction": predictions, "status": pl.Series(_STATUSES).gather(scores.statuses)}
             if level:
@@ -92,7 +97,10 @@ class Scorer:
 
         def counted() -> Iterator[pl.DataFrame]:
             for table in tables:
-                for status, count in [("rows", len(table)), *table["status"].value_counts().rows()]:
+                # Grouping text is slow, and most rows are "ok".
+                unknown = table["status"].filter(table["status"] != "ok")
+                counts = [("rows", len(table)), ("ok", len(table) - len(unknown))]
+                for status, count in counts + unknown.value_counts().rows():
                     summary[status] += count
                 yield table
             summary["unknown_share"] = share = (summary["rows"] - summary["ok"]) / max(summary["rows"], 1)

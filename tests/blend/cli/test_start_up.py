@@ -12,8 +12,7 @@ from blend.stackers import GBDT, Combined, Neural
 COMMAND = """
 import atexit, sys
 from blend.cli import main
-from numba.core.runtime import rtsys
-atexit.register(lambda: print(*sys.modules, *["numba's-runtime"] * rtsys._init))
+atexit.register(lambda: print(*sys.modules, f"runtime={sys.modules['numba'].core.runtime.rtsys._init}"))
 main()
 """
 DESCRIBE = """
@@ -38,8 +37,8 @@ def test_scoring_a_pair_loads_neither_the_compiler_nor_what_only_training_needs(
     expected = model.predict(tmp_path / "one.csv")
     loaded = set(printed(COMMAND, "score", "model", "one.csv", "-o", "out.csv", cwd=tmp_path))
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == expected.tolist()
-    assert "blend.serving.scoring" in loaded
-    assert "numba's-runtime" not in loaded
+    assert "runtime=False" in loaded
+    assert "yaml" not in loaded
     assert not loaded & {"numba.np.arrayobj", "scipy.sparse", "scipy.linalg", "joblib", "lightgbm", "sklearn"}
 
 
