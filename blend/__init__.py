@@ -1,7 +1,8 @@
 """Predict ratings and make top-N lists with a stacked blend of collaborative filtering models."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from blend.lazy import on_first_use
 
 if TYPE_CHECKING:
     from base_models.core.errors import BlendError as BlendError
@@ -31,12 +32,7 @@ _HOMES = {
     "stack": "blend.outside",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'blend' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -8,7 +8,6 @@ import io
 import json
 import secrets
 import shutil
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -19,6 +18,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32  # The standard library's doubles the work of a load.
 
 from base_models.core import BlendError, State, flatten, parallel_map, restore
 from blend.storage import atomic
@@ -167,7 +167,7 @@ def _write_file(path: Path, content: bytes | NDArray[Any]) -> dict[str, int]:
 
         def write(chunk: bytes) -> None:
             record["bytes"] += file.write(chunk)
-            record["crc32"] = zlib.crc32(chunk, record["crc32"])
+            record["crc32"] = crc32(chunk, record["crc32"])
 
         if isinstance(content, bytes):
             write(content)
@@ -244,9 +244,9 @@ def _verify(path: Path, record: Mapping[str, int], folder: PathLike) -> bytes:
     if (size := path.stat().st_size) != record["bytes"]:
         raise damaged(folder, f"{path.name} has {size:,} bytes in place of {record['bytes']:,}")
     with path.open("rb") as file:
-        checksum = zlib.crc32(start := file.read(min(size, _MAPPED_FROM_BYTES)))
+        checksum = crc32(start := file.read(min(size, _MAPPED_FROM_BYTES)))
         while chunk := file.read(1 << 18):
-            checksum = zlib.crc32(chunk, checksum)
+            checksum = crc32(chunk, checksum)
     if checksum != record["crc32"]:
         raise damaged(folder, f"{path.name} does not match its checksum")
     return start
