@@ -39,12 +39,8 @@ def sum_trees(inputs: Runs, columns: Codes, thresholds: Doubles, leaves: Doubles
     be tested against every split in less time than each would take to follow its own path.
     """
     if leaves.shape[1] == 2:  # The last two levels are taken together, so stumps get a second.
-        padding = (0, 0), (0, 2)
-        columns, thresholds, leaves = (
-            np.pad(columns, padding),
-            np.pad(thresholds, padding),
-            leaves.repeat(2, 1),
-        )
+        columns, thresholds = np.tile(columns, 2), np.tile(thresholds, 2)
+        leaves = leaves.repeat(2, axis=1)
     width = leaves.shape[1]
     trees, tops = np.nonzero(_splits(leaves)[:, : width // 2])
     trees, nodes = trees[:, None], np.column_stack([tops, 2 * tops, 2 * tops + 1])
@@ -91,22 +87,16 @@ def _add_steps(
     for run in range(len(totals)):
         first, sums = run * (len(runs) // len(totals)), zero_run()
         for split in range(len(nodes)):
-            node, own = nodes[split], first + columns[split, 0]
+            node, column, threshold, step = nodes[split], columns[split], thresholds[split], steps[split]
             if 2 * node < len(reached):
                 here = load_run(reached, node, 0)
-                right = if_above(load_run(runs, own, 0), thresholds[split, 0], here)
-                sums += steps[split, 0] * right
+                right = if_above(load_run(runs, first + column[0], 0), threshold[0], here)
+                sums += step[0] * right
                 store(reached, 2 * node, 0, here - right)
                 store(reached, 2 * node + 1, 0, right)
             else:
-                left = if_above(
-                    load_run(runs, first + columns[split, 1], 0), thresholds[split, 1], steps[split, 1]
-                )
-                right = if_above(
-                    load_run(runs, first + columns[split, 2], 0), thresholds[split, 2], steps[split, 2]
-                )
-                step = left + if_above(
-                    load_run(runs, own, 0), thresholds[split, 0], steps[split, 0] + right - left
-                )
-                sums += step * load_run(reached, node, 0)
+                left = if_above(load_run(runs, first + column[1], 0), threshold[1], step[1])
+                right = if_above(load_run(runs, first + column[2], 0), threshold[2], step[2])
+                turn = if_above(load_run(runs, first + column[0], 0), threshold[0], step[0] + right - left)
+                sums += (left + turn) * load_run(reached, node, 0)
         store(totals, run, 0, sums)
