@@ -8,8 +8,9 @@ from blend.storage.atomic import PathLike
 from blend.tables import Columns, Source, read_ratings, write_table
 from blend.tables.columns import AUTOMATIC
 from blend.training.folds import Scheme
-from blend.training.planning import Request, plan
+from blend.training.planning import plan
 from blend.training.recipe import Recipe
+from blend.training.request import Request
 
 NEVER = -1
 """The fold of a row that needs no prediction."""

@@ -1,4 +1,7 @@
-"""`Blend`: the public face of training, scoring and saving."""
+"""`Blend`: the public face of training, scoring and saving.
+
+What only training needs is imported by the methods that train, so that scoring starts sooner.
+"""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,16 +30,13 @@ from blend.storage.cache import JobCache
 from blend.tables import Columns, RatingTable, Source, Vocabulary, read_ids, read_ratings
 from blend.tables.columns import AUTOMATIC
 from blend.tables.id_lists import Ids
-from blend.training.dataset import with_attributes, with_implicit_feedback, with_pairs_to_score
-from blend.training.dispatch import Dispatcher
-from blend.training.folds import Fold
-from blend.training.jobs import Workload
-from blend.training.lists import train_lists
-from blend.training.planning import Request, asked_task, check_request, deadline_of, estimate, plan, preset_of
-from blend.training.train import train_ratings
+from blend.training.request import Request
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from blend.training.dispatch import Dispatcher
+    from blend.training.folds import Fold
 
 _updating: "WeakKeyDictionary[Blend, Lock]" = WeakKeyDictionary()  # Apart, so that a blend can be pickled.
 
@@ -109,6 +109,9 @@ class Blend(Request, Estimator, Predictor):
             allow_suspect: Go on in spite of what that audit finds.
             to_score: Pairs that are known to have been rated, as in a contest. That they were is evidence.
         """
+        from blend.training.dataset import with_attributes, with_pairs_to_score
+        from blend.training.planning import check_request
+
         deadline = None if self.time_limit is None else time.monotonic() + self.time_limit
         check_request(self)
         if not isinstance(self.random_state, int | np.integer) or self.random_state < 0:
@@ -120,6 +123,8 @@ class Blend(Request, Estimator, Predictor):
 
     def check(self, X: Source, *, columns: Columns = AUTOMATIC) -> Check:
         """How `X` is read with `columns`, and rough estimates of what training on it needs."""
+        from blend.training.planning import estimate, plan
+
         table = self._read(X, columns)
         seconds, _, memory = estimate(plan(self, table), table)
         figures: dict[str, Any] = {"memory_bytes": round(memory), "seconds": round(seconds, 1)}
@@ -178,6 +183,11 @@ class Blend(Request, Estimator, Predictor):
         allow_suspect: bool = False,
         deadline: float | None = None,
     ) -> Self:
+        from blend.training.dataset import with_implicit_feedback
+        from blend.training.lists import train_lists
+        from blend.training.planning import deadline_of, estimate, plan, preset_of
+        from blend.training.train import train_ratings
+
         if self.verbose:
             self._progress.say(table.describe())
         recipe, seed = plan(self, table, deadline), int(self.random_state)
@@ -216,6 +226,8 @@ class Blend(Request, Estimator, Predictor):
         return self
 
     def _read(self, X: Source, columns: Columns, **options: Any) -> RatingTable:
+        from blend.training.planning import asked_task
+
         return read_ratings(
             X, columns, events="all" if asked_task(self) in ("lists", "both") else "unrated", **options
         )
@@ -234,8 +246,11 @@ class Blend(Request, Estimator, Predictor):
         return JobCache(max_bytes=None if self.cache and wanted else 0).for_users(users.texts)
 
     def _dispatcher(
-        self, table: RatingTable, folds: list[Fold], runner: Runner, fold_effort: float = 1
-    ) -> Dispatcher:
+        self, table: RatingTable, folds: "list[Fold]", runner: Runner, fold_effort: float = 1
+    ) -> "Dispatcher":
+        from blend.training.dispatch import Dispatcher
+        from blend.training.jobs import Workload
+
         workload = Workload(table.ratings, folds, int(self.random_state), fold_effort)
         return Dispatcher(workload, runner, self._cache(table.users, bool(folds)), self._progress)
 

@@ -1,4 +1,7 @@
-"""`Predictor`: the methods of a `Blend` that read what was trained."""
+"""`Predictor`: the methods of a `Blend` that read what was trained.
+
+What only some of them need is imported there, so that scoring starts sooner.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,23 +14,14 @@ from numpy.typing import ArrayLike
 
 from base_models.core import BlendError, Doubles, Model, Pairs, thread_budget
 from blend.ensemble import Artifact
-from blend.evaluation.accuracy import evaluate_ratings
-from blend.evaluation.lists import Hits, judge_lists
 from blend.evaluation.results import Evaluation
-from blend.evaluation.scored_ratings import score_ratings
 from blend.outside.files import files_of
 from blend.progress import Progress
-from blend.report import summary_html, write_report
 from blend.runners import Runner, open_runner
-from blend.serving.compiling import exercise
-from blend.serving.lists.batches import recommend_batches
 from blend.serving.lists.eligible import Limits
 from blend.serving.lists.histories import history_of
-from blend.serving.lists.lister import ListOptions
 from blend.serving.lists.search import Rank
-from blend.serving.lists.similar import similar_batches
 from blend.serving.scoring import Scorer
-from blend.serving.visitor import Visitor
 from blend.stackers import OutOfFold
 from blend.storage.atomic import PathLike
 from blend.tables import Columns, Source, write_table
@@ -37,6 +31,8 @@ from blend.tables.id_lists import Ids
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from blend.serving.visitor import Visitor
 
 
 class Predictor:
@@ -98,6 +94,8 @@ class Predictor:
         """R², as scikit-learn defines it, against `y` or else the ratings in `X`."""
         from sklearn.metrics import r2_score
 
+        from blend.evaluation.scored_ratings import score_ratings
+
         if y is not None:
             return float(r2_score(y, self.predict(X)))
         with self._scorer() as scorer:
@@ -122,6 +120,11 @@ class Predictor:
             relevant: The lowest rating that is a hit. By default, the scale's top quarter is.
             rank, diversity: As in `recommend`.
         """
+        from blend.evaluation.accuracy import evaluate_ratings
+        from blend.evaluation.lists import Hits, judge_lists
+        from blend.evaluation.scored_ratings import score_ratings
+        from blend.serving.lists.lister import ListOptions
+
         with self._scorer() as scorer:
             fitted, found = scorer.artifact, Evaluation.blank(models={})
             table = fitted.read(X, columns) if fitted.lists or top is not None else None
@@ -167,6 +170,9 @@ class Predictor:
             diversity: From 0 to 1, how much of the score to give up for items that are less alike.
             why: Add `why`, up to three items of the history whose removal would lower the score most.
         """
+        from blend.serving.lists.batches import recommend_batches
+        from blend.serving.lists.lister import ListOptions
+
         limits, options = (
             Limits(allow, deny, min_support),
             ListOptions(n, rank, keep_seen, diversity, why, True),
@@ -176,6 +182,9 @@ class Predictor:
 
     def recommend_file(self, output: PathLike, users: Ids | None = None, n: int = 10, **options: Any) -> int:
         """Stream `recommend(users, n, **options)` to the file `output`, and return the number of rows."""
+        from blend.serving.lists.batches import recommend_batches
+        from blend.serving.lists.lister import ListOptions
+
         inputs = [users, *options.values()]
         history, columns = options.pop("history", None), options.pop("columns", AUTOMATIC)
         limits = Limits._make(options.pop(name, None) for name in Limits._fields)
@@ -187,7 +196,7 @@ class Predictor:
 
     def visitor(
         self, items: Iterable[Any], ratings: Iterable[Any] | None = None, times: Iterable[Any] | None = None
-    ) -> Visitor:
+    ) -> "Visitor":
         """Someone who is known only by this history, to `recommend` to or `predict` for.
 
         Args:
@@ -195,6 +204,8 @@ class Predictor:
             ratings: One for each item. None, for all or for one, is an event with no rating.
             times: One for each item. An event with no time counts as the newest.
         """
+        from blend.serving.visitor import Visitor
+
         require_working_polars()
         fitted = self.fitted
         return Visitor(fitted, *history_of(fitted, items, ratings, times))
@@ -205,16 +216,22 @@ class Predictor:
         The score is a cosine: of the fitted vectors or, for an item with no event, of the attributes. Any
         titles follow as `title` and `similar_title`. Unknown items get no rows.
         """
+        from blend.serving.lists.similar import similar_batches
+
         with self._scorer() as scorer:
             return pl.concat(similar_batches(scorer, items, n))
 
     def similar_file(self, output: PathLike, items: Ids | None = None, n: int = 10) -> int:
         """Stream `similar(items, n)` to the file `output`, and return the number of rows."""
+        from blend.serving.lists.similar import similar_batches
+
         with self._scorer() as scorer:
             return self._write(output, similar_batches(scorer, items, n), [items])
 
     def compile(self) -> Self:
         """Compile and load all that serving this blend needs, so that no request waits. Returns it."""
+        from blend.serving.compiling import exercise
+
         with self._scorer() as scorer, self._progress.bar("Compiling"):
             exercise(replace(scorer, progress=Progress()))
         return self
@@ -232,6 +249,8 @@ class Predictor:
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page to `path`, on whether blending paid."""
+        from blend.report import write_report
+
         write_report(self.fitted, path, inputs=[self._origin])
 
     @property
@@ -265,6 +284,8 @@ class Predictor:
         return {model.label: model for model in (self.fitted.ratings.models if self.fitted.ratings else ())}
 
     def _repr_html_(self) -> str | None:
+        from blend.report import summary_html
+
         return summary_html(self.fitted) if self.__sklearn_is_fitted__() else None
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -5,11 +5,6 @@ import gc
 import os
 import sys
 
-from blend.cli import evaluating, serving, stacking, training, tuning
-from blend.cli.app import app
-
-__all__ = ["app", "evaluating", "main", "serving", "stacking", "training", "tuning"]
-
 
 def main() -> None:
     """Exit with 0 when done, 1 when a gate fails, and 2 on bad input or usage."""
@@ -17,6 +12,8 @@ def main() -> None:
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")  # Looking for them reads every package's list.
+    from blend.cli.commands import app  # Only now, so that its imports gain from those settings too.
+
     try:
         app()
     except (ValueError, MemoryError) as error:

@@ -1,43 +1,22 @@
 """From what the caller asked for, and the table that they gave, to the recipe that is run."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from base_models import Ranker
-from base_models.core import BlendError, Model, kinds_of, named, unknown_name
-from blend.stackers import ListStacker, Stacker, as_stacker
+from base_models.core import BlendError, kinds_of, named, unknown_name
+from blend.stackers import ListStacker, as_stacker
 from blend.stackers.binary import LogLoss, require_two_classes
-from blend.stackers.metrics import OBJECTIVES, Metric, require_metric
-from blend.storage.atomic import PathLike
-from blend.tables import RatingTable, Source
+from blend.stackers.metrics import OBJECTIVES, require_metric
+from blend.tables import RatingTable
 from blend.training.budget import total_memory, training_memory, training_seconds
 from blend.training.choosing import best_within, find_recipe, is_cut_short
 from blend.training.dataset import read_queries
 from blend.training.deadline import Deadline
-from blend.training.folds import Scheme, default_scheme, scheme_like
+from blend.training.folds import default_scheme, scheme_like
 from blend.training.lists import default_rankers, list_memory, list_seconds
 from blend.training.presets import PRESETS
 from blend.training.recipe import Recipe
-
-Task = Literal["ratings", "lists", "both"]
-
-
-@dataclass(eq=False)
-class Request:
-    """The parameters of a `Blend` that decide what is trained. That class documents them."""
-
-    models: Sequence[Model] | None = None
-    stacker: Stacker | ListStacker | str | None = "recipe"
-    validation: Scheme | None = None
-    _: KW_ONLY
-    task: Task | None = None
-    metric: Metric | None = None
-    rankers: Sequence[Ranker] | None = None
-    recipe: Recipe | Mapping[str, Any] | PathLike | None = None
-    like: Source | None = None
-    time_limit: float | None = None
+from blend.training.request import Request, Task
 
 
 def check_request(request: Request) -> None:

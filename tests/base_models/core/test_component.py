@@ -1,6 +1,6 @@
 import pytest
 
-import blend.api.model  # noqa: F401  With it come all components.
+import blend.api.nightly  # noqa: F401  With it come all components.
 from base_models import ItemKNN
 from base_models.core import BlendError, component, flatten, restore
 from blend.stackers import Combined

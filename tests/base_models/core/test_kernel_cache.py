@@ -8,7 +8,7 @@ from numba.core.caching import IndexDataCacheFile
 from numba.core.registry import CPUDispatcher
 from numba.extending import is_jitted
 
-import blend.api.model  # noqa: F401  With it come all kernels.
+import blend.api.nightly  # noqa: F401  With it come all kernels.
 from base_models.core import kernel_cache
 
 SOURCES = {

@@ -98,7 +98,7 @@ def test_a_refusal_is_a_message_and_status_2(command, arguments, message):
 
 
 def test_help_loads_no_numerical_library():
-    code = "import sys, blend.cli; sys.exit(bool({'numpy', 'polars'} & set(sys.modules)))"
+    code = "import sys, blend.cli.commands; sys.exit(bool({'numpy', 'polars'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

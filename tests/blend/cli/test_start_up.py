@@ -38,7 +38,7 @@ def test_scoring_a_pair_loads_neither_the_compiler_nor_what_only_training_needs(
     loaded = set(printed(COMMAND, "score", "model", "one.csv", "-o", "out.csv", cwd=tmp_path))
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == expected.tolist()
     assert "runtime=False" in loaded
-    assert "yaml" not in loaded
+    assert not loaded & {"yaml", "blend.training.planning", "blend.serving.lists.lister", "blend.report"}
     assert not loaded & {"numba.np.arrayobj", "scipy.sparse", "scipy.linalg", "joblib", "lightgbm", "sklearn"}
 
 

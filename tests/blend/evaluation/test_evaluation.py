@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import blend
 from base_models import Baseline, BiasedMF
 from blend import compare
-from blend.cli import app
+from blend.cli.commands import app
 
 RATINGS = blend.generate_ratings(12_000, 300, 150)
 TRAIN = RATINGS[:10_000].filter(pl.col("user") > 5, pl.col("item") > 3)

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from base_models import NO_TIME, Baseline, BiasedMF, Model
 from blend import Blend, BlendError, generate_ratings
-from blend.cli import app
+from blend.cli.commands import app
 from blend.report import bands, contributions
 from blend.report.gain import Gain
 from blend.report.learned import principal_tastes, taste_map

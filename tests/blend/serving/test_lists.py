@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import blend
 from base_models import Baseline, BiasedMF, ItemKNN, Pairs, Popularity, RandomWalk
 from base_models.core.products import Quantised
-from blend.cli import app
+from blend.cli.commands import app
 from blend.ensemble import Ensemble
 from blend.serving.lists import search
 
