@@ -67,6 +67,7 @@ class GBDT(Corrector, kind="gbdt"):
 
         settings = tree_settings(self, len(inputs)) | {
             "lambda_l2": 100.0,
+            "bin_construct_sample_cnt": 5000,  # Enough for 63 bins, and sorting the sample is slow.
             "metric": "None",
             "feature_pre_filter": False,
         }
